@@ -1,0 +1,67 @@
+//! Builds the static helpers that the controller carries, from the very source that it links.
+
+mod toolchain;
+mod workspace;
+
+use std::env;
+use std::error::Error;
+use std::fmt::Write as _;
+use std::io::Write as _;
+use std::path::{Path, PathBuf};
+
+use toolchain::Toolchain;
+use workspace::Workspace;
+
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+fn main() {
+    if let Err(error) = run() {
+        println!("cargo::error=cannot build the helper: {error}");
+    }
+}
+
+fn run() -> Result<()> {
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    let mut table = String::from("&[");
+    if only_checking() {
+        // A file that never exists, so that no later build can take over this empty table.
+        println!("cargo::rerun-if-changed={}", out.join("never").display());
+    } else {
+        let workspace = Workspace::prepare(&out)?;
+        for toolchain in Toolchain::choose()? {
+            table += &embed(&toolchain, &workspace.build(&toolchain)?, &out)?;
+        }
+    }
+    Ok(std::fs::write(out.join("helpers.rs"), table + "]")?)
+}
+
+/// Whether Cargo will link nothing. It does not tell build scripts, so this reads its arguments.
+/// In any doubt the helper is built.
+fn only_checking() -> bool {
+    let arguments = std::fs::read(format!("/proc/{}/cmdline", std::os::unix::process::parent_id()));
+    let arguments = arguments.unwrap_or_default();
+    let mut words = arguments.split(|byte| *byte == 0).skip(1);
+    let subcommand = words.find(|word| !word.starts_with(b"-") && !word.starts_with(b"+"));
+    env::var_os("DOCS_RS").is_some() || matches!(subcommand, Some(b"check" | b"c" | b"doc" | b"d"))
+}
+
+/// Compresses a helper into `out`, and returns its row of the table.
+fn embed(toolchain: &Toolchain, binary: &Path, out: &Path) -> Result<String> {
+    let content = std::fs::read(binary)?;
+    // gzip, because that is what a bare target can unpack.
+    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::best());
+    gzip.write_all(&content)?;
+    let packed = out.join(format!("{}.gz", toolchain.triple()));
+    std::fs::write(&packed, gzip.finish()?)?;
+
+    let mut row = String::new();
+    write!(
+        row,
+        "EmbeddedHelper {{ cpu: {:?}, libc: {:?}, hash: {:?}, size: {}, gzip: include_bytes!({packed:?}) }},",
+        toolchain.cpu,
+        toolchain.libc(),
+        &blake3::hash(&content).to_hex()[..32],
+        content.len(),
+    )?;
+    Ok(row)
+}

@@ -1,0 +1,59 @@
+use std::ffi::OsString;
+
+use serde_json::json;
+
+use super::{Context, Failure, Outcome, Status, places};
+use crate::approval::Extent;
+use crate::cli::output::Output;
+use crate::{DeleteOptions, Location, Step};
+
+/// Delete files, links and whole directories
+///
+/// /, mounts, the home, the project's root and its Git directory are protected. Files just go, as do
+/// directories and links that are temporary, or untracked in a Git project. Anything else needs
+/// approval: at a prompt, with `ctl approve`, or with --yes.
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  ctl delete vps:build vps:core\n  ctl delete vps:/srv/old --dry-run"
+)]
+pub(in crate::cli) struct Delete {
+    #[arg(required = true, value_name = "PLACE")]
+    places: Vec<OsString>,
+
+    /// Check and show the plan, but change nothing
+    #[arg(short = 'n', long)]
+    pub(super) dry_run: bool,
+}
+
+impl Delete {
+    pub(super) async fn run(self, Context { client, output, yes }: &mut Context) -> Outcome {
+        let options = DeleteOptions { dry_run: self.dry_run, yes: *yes };
+        for removal in client.delete(&places(&self.places)?, &options).await? {
+            let text = format!("deleted {} ({})", removal.location, Extent(&removal));
+            let step = Step::Delete(removal);
+            if self.dry_run {
+                print_planned(&step, output)?;
+            } else {
+                let mut value = output.step_json(&step);
+                value["dry_run"] = json!(false);
+                output.result(value, text)?;
+            }
+        }
+        Ok(Status::Done)
+    }
+}
+
+/// One step of a dry run.
+pub(super) fn print_planned(step: &Step, output: &mut Output) -> Result<(), Failure> {
+    let mut value = output.step_json(step);
+    value["dry_run"] = json!(true);
+    let asks = step.removal().is_some_and(|removal| removal.concern.is_some());
+    output.result(
+        value,
+        format!(
+            "would {}{}",
+            if asks { "ask to " } else { "" },
+            step.describe(Location::to_string)
+        ),
+    )
+}

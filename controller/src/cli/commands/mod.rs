@@ -1,0 +1,94 @@
+//! One file for each command: its arguments, its help, its call into the library and its result.
+
+mod approve;
+mod connect;
+mod copy;
+mod delete;
+mod disconnect;
+mod list;
+mod mkdir;
+mod move_to;
+mod read;
+mod search;
+mod stat;
+mod targets;
+mod transfer_view;
+
+use std::ffi::OsString;
+
+use super::Context;
+use super::failure::{Failure, Status};
+use crate::{Error, Place};
+
+type Outcome = Result<Status, Failure>;
+
+#[derive(clap::Subcommand)]
+pub(super) enum Command {
+    #[command(visible_alias = "cp")]
+    Copy(copy::Copy),
+    #[command(visible_alias = "mv")]
+    Move(move_to::Move),
+    #[command(visible_alias = "rm")]
+    Delete(delete::Delete),
+    Search(search::Search),
+    #[command(visible_alias = "cat")]
+    Read(read::Read),
+    #[command(visible_alias = "ls")]
+    List(list::List),
+    Stat(stat::Stat),
+    Mkdir(mkdir::Mkdir),
+    Targets(targets::Targets),
+    Connect(connect::Connect),
+    Disconnect(disconnect::Disconnect),
+    Approve(approve::Approve),
+}
+
+impl Command {
+    pub(super) async fn run(self, context: &mut Context) -> Outcome {
+        match self {
+            Self::Copy(command) => command.run(context).await,
+            Self::Move(command) => command.run(context).await,
+            Self::Delete(command) => command.run(context).await,
+            Self::Search(command) => command.run(context).await,
+            Self::Read(command) => command.run(context).await,
+            Self::List(command) => command.run(context).await,
+            Self::Stat(command) => command.run(context).await,
+            Self::Mkdir(command) => command.run(context).await,
+            Self::Targets(command) => command.run(context).await,
+            Self::Connect(command) => command.run(context).await,
+            Self::Disconnect(command) => command.run(context).await,
+            Self::Approve(command) => command.run(context).await,
+        }
+    }
+
+    /// Whether an interruption must be followed by a word on what was done.
+    pub(super) fn changes_files(&self) -> bool {
+        match self {
+            Self::Copy(command) => !command.dry_run,
+            Self::Move(command) => !command.dry_run,
+            Self::Delete(command) => !command.dry_run,
+            Self::Mkdir(_) => true,
+            _ => false,
+        }
+    }
+
+    /// These look at every target, which is no reason to ask about one.
+    pub(super) fn never_prompts(&self) -> bool {
+        matches!(self, Self::Targets(_) | Self::Disconnect(_))
+    }
+}
+
+fn places(texts: &[OsString]) -> Result<Vec<Place>, Error> {
+    texts.iter().map(Place::parse).collect()
+}
+
+/// An argument that names a target, where the colon is optional. Without one, that of `--at`.
+fn target(text: Option<&OsString>) -> Result<Place, Error> {
+    let Some(text) = text else { return Place::parse(".") };
+    match (Place::parse(text)?, text.to_str()) {
+        (place, Some(name)) if place.target().is_none() && !name.contains([':', '/']) => {
+            Place::on(name, "")
+        }
+        (place, _) => Ok(place),
+    }
+}

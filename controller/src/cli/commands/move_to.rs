@@ -1,0 +1,40 @@
+use std::ffi::OsString;
+
+use super::transfer_view::View;
+use super::{Context, Outcome, places};
+use crate::{MoveOptions, Place};
+
+/// Move files and trees between any two machines
+///
+/// DEST is as for `copy`, and is replaced if it exists. Within one filesystem this is a rename.
+/// Otherwise the source goes only once the destination is safely on disk, and only if nothing in it
+/// has changed. Moving a directory or link takes the checks of `delete`, also in a temporary place.
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  ctl move vps:dump.sql backups/\n  ctl move old:/srv/data new:/srv/data --yes"
+)]
+pub(in crate::cli) struct Move {
+    #[arg(required = true, value_name = "SRC")]
+    sources: Vec<OsString>,
+
+    #[arg(value_name = "DEST")]
+    destination: OsString,
+
+    /// Check and show the plan, but change nothing
+    #[arg(short = 'n', long)]
+    pub(super) dry_run: bool,
+}
+
+impl Move {
+    pub(super) async fn run(self, context: &mut Context) -> Outcome {
+        let (sources, destination) = (places(&self.sources)?, Place::parse(self.destination)?);
+        let view = View::new("move", self.dry_run);
+        let options = MoveOptions {
+            dry_run: self.dry_run,
+            yes: context.yes,
+            observer: Some(view.observer()),
+        };
+        let result = context.client.move_to(&sources, &destination, &options).await;
+        view.finish(result, &mut context.output)
+    }
+}

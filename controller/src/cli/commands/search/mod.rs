@@ -1,0 +1,249 @@
+mod printer;
+
+use std::ffi::OsString;
+
+use printer::Printer;
+use serde_json::json;
+
+use super::copy::FilterArguments;
+use super::{Context, Failure, Outcome, Status, places};
+use crate::cli::output::{self, plural};
+use crate::place::Form;
+use crate::{
+    Case, Error, Place, Query, Report, SearchOptions, SearchSummary, Suggestion, parse_query,
+};
+
+const QUERIES: &str = r#"Queries:
+  TEXT, text:TEXT               a literal
+  regex:PATTERN                 Rust's regex syntax
+  "a" AND ("b" OR "c") NOT "d"  Boolean, per line; after bool: the quotes are optional
+  files:GLOB, files:TEXT        names, by glob or by likeness
+
+Examples:
+  ctl search TODO vps:src
+  ctl search 'regex:fn \w+_test' vps: -g '*.rs' -C 2
+  ctl search 'files:*.toml' vps:"#;
+
+/// Search inside files, or their names, where they are
+///
+/// Ignore files, hidden files and binary files are treated as ripgrep treats them. Case is ignored
+/// unless the query has an upper-case letter. Piped output is PLACE:LINE:TEXT.
+#[derive(clap::Args)]
+#[command(after_help = QUERIES, override_usage = "ctl search [OPTIONS] <QUERY | -e PATTERN | -F TEXT> [PLACE]...")]
+pub(in crate::cli) struct Search {
+    /// The query, then the places [default: the current directory]
+    #[arg(value_name = "QUERY PLACE", required_unless_present_any = ["regexp", "fixed_strings"])]
+    words: Vec<OsString>,
+
+    /// Search for this regex; several find any of them
+    #[arg(short = 'e', long, value_name = "PATTERN", allow_hyphen_values = true)]
+    regexp: Vec<String>,
+
+    /// Search for this text as it stands
+    #[arg(
+        short = 'F',
+        long,
+        value_name = "TEXT",
+        allow_hyphen_values = true,
+        conflicts_with = "regexp"
+    )]
+    fixed_strings: Option<String>,
+
+    /// Ignore case
+    #[arg(short, long, overrides_with = "case_sensitive")]
+    ignore_case: bool,
+
+    /// Respect case
+    #[arg(short = 's', long)]
+    case_sensitive: bool,
+
+    /// Match whole words only
+    #[arg(short, long)]
+    word_regexp: bool,
+
+    /// Print only the files that match
+    #[arg(short = 'l', long, overrides_with = "count")]
+    files_with_matches: bool,
+
+    /// Print how many lines match in each file
+    #[arg(short, long)]
+    count: bool,
+
+    /// Show this many lines after each match
+    #[arg(short = 'A', long, value_name = "N")]
+    after_context: Option<usize>,
+
+    /// Show this many lines before each match
+    #[arg(short = 'B', long, value_name = "N")]
+    before_context: Option<usize>,
+
+    /// Show this many lines around each match
+    #[arg(short = 'C', long, value_name = "N")]
+    context: Option<usize>,
+
+    /// Search only what matches this glob, ignored or not; with a leading !, all else
+    #[arg(short, long, value_name = "GLOB")]
+    glob: Vec<String>,
+
+    #[command(flatten)]
+    filter: FilterArguments,
+
+    /// Search hidden files too
+    #[arg(long)]
+    hidden: bool,
+
+    /// Disregard .gitignore, .ignore and .rgignore
+    #[arg(long)]
+    no_ignore: bool,
+
+    /// Stop after this many results
+    #[arg(long, value_name = "N")]
+    limit: Option<u64>,
+
+    /// End each place with NUL
+    #[arg(short = '0', long)]
+    null: bool,
+
+    /// Lines are always numbered, but fingers that know grep type this.
+    #[arg(short = 'n', long, hide = true)]
+    line_number: bool,
+}
+
+impl Search {
+    pub(super) async fn run(mut self, context: &mut Context) -> Outcome {
+        let query = self.take_query()?;
+        let mut places = places(&self.words)?;
+        if places.is_empty() {
+            places.push(Place::new(Form::Plain, Vec::new()));
+        }
+        let (null, output) = (self.null, &mut context.output);
+        let mut options = self.options(output.is_json() || output.is_for_person());
+        if matches!(query, Query::FileGlob(_) | Query::FileFuzzy(_)) {
+            options.report = Report::Name;
+        }
+
+        let mut printer = Printer::new(&options, null);
+        let mut search = context.client.search(&query, &places, &options);
+        while let Some(first) = search.next().await? {
+            printer.print(first, output)?;
+            while let Some(item) = search.next_ready()? {
+                printer.print(item, output)?;
+            }
+            output.flush()?;
+        }
+
+        let SearchSummary { results, files_searched, cut } = search.summary();
+        if cut && output.is_json() {
+            output.json(&json!({ "cut": { "limit": results } }))?;
+        } else if cut {
+            output::tell(
+                output::NOTE,
+                "note",
+                &format!("cut after {}; there are more", plural(results, "result", "results")),
+            );
+        }
+        if results > 0 || cut {
+            return Ok(Status::Done);
+        }
+        explain_nothing(&query, &places, &options, files_searched, context)
+            .await
+            .map(|()| Status::NoMatch)
+    }
+
+    fn take_query(&mut self) -> Result<Query, Error> {
+        Ok(match (self.fixed_strings.take(), &self.regexp[..]) {
+            (Some(text), _) => Query::Literal(text),
+            (None, [pattern]) => Query::Regex(pattern.clone()),
+            (None, [_, ..]) => Query::Regex(format!("(?:{})", self.regexp.join(")|(?:"))),
+            (None, []) => parse_query(self.words.remove(0).to_str().ok_or_else(|| {
+                Error::invalid("the query is not UTF-8")
+                    .with_hint(r"write other bytes in a regex, as in (?-u:\xE9)")
+            })?)?,
+        })
+    }
+
+    fn options(self, spans: bool) -> SearchOptions {
+        SearchOptions {
+            case: match (self.ignore_case, self.case_sensitive) {
+                (true, _) => Case::Insensitive,
+                (_, true) => Case::Sensitive,
+                _ => Case::Smart,
+            },
+            word: self.word_regexp,
+            report: match (self.files_with_matches, self.count) {
+                (true, _) => Report::Name,
+                (_, true) => Report::Count,
+                _ => Report::Lines,
+            },
+            before: self.before_context.or(self.context).unwrap_or(0),
+            after: self.after_context.or(self.context).unwrap_or(0),
+            spans,
+            hidden: self.hidden,
+            no_ignore: self.no_ignore,
+            globs: self.glob,
+            filter: self.filter.into(),
+            limit: self.limit,
+        }
+    }
+}
+
+/// Helps a person whose search found nothing. A script gets at most a hint on stderr.
+async fn explain_nothing(
+    query: &Query,
+    places: &[Place],
+    options: &SearchOptions,
+    files_searched: u64,
+    Context { client, output, .. }: &mut Context,
+) -> Result<(), Failure> {
+    let literal = if let Query::Literal(text) = query { Some(text) } else { None };
+    if !output.is_for_person() {
+        if literal.is_some_and(|text| Suggestion::looks_like_regex(text)) {
+            output::tell(
+                output::NOTE,
+                "hint",
+                "the query was searched for as it stands; a regex starts with regex: or follows -e",
+            );
+        }
+        return Ok(());
+    }
+    let files = plural(files_searched, "file", "files");
+    output::tell(
+        output::NOTE,
+        "no match",
+        &format!("searched {files}{}", filters_in_force(options)),
+    );
+    let Some(literal) = literal else { return Ok(()) };
+    if let Some(Suggestion { reading, query, items, cut }) =
+        client.suggest(literal, places, options).await?
+    {
+        let query = shlex::try_quote(&query).unwrap_or_default();
+        output::tell(
+            output::NOTE,
+            "suggestion",
+            &format!("as {reading}, {query} finds{}:", if cut { ", among more" } else { "" }),
+        );
+        let mut printer = Printer::new(&SearchOptions::default(), false);
+        items.into_iter().try_for_each(|item| printer.print(item, output))?;
+    }
+    Ok(())
+}
+
+fn filters_in_force(options: &SearchOptions) -> String {
+    let mut left_out = vec!["binary files"];
+    left_out.extend((!options.hidden).then_some("hidden files (--hidden)"));
+    left_out.extend((!options.no_ignore).then_some("ignored files (--no-ignore)"));
+    let flags = [
+        ("-g", &options.globs),
+        ("--include", &options.filter.include),
+        ("--exclude", &options.filter.exclude),
+    ];
+    let globs: String = flags
+        .iter()
+        .flat_map(|(flag, globs)| globs.iter().map(move |glob| format!(" {flag} '{glob}'")))
+        .collect();
+    format!(
+        "{}{globs}, leaving out {}",
+        if globs.is_empty() { "" } else { " under" },
+        left_out.join(", ")
+    )
+}

@@ -1,0 +1,156 @@
+//! The `ctl` command: the only part of this crate that prints or prompts.
+
+mod commands;
+mod failure;
+mod output;
+mod prompt;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::{CommandFactory, FromArgMatches, Parser};
+use commands::Command;
+use failure::{Failure, Status};
+use output::Output;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::connection::holder;
+use crate::{Client, Code, Effect, Error, carried_helpers};
+
+/// How long an interrupted change has to say what it did.
+const GRACE: Duration = Duration::from_millis(900);
+
+const PLACES: &str = "\
+Places:
+  TARGET:path            on a target: an id from `ctl targets`, an OpenSSH alias or [user@]host;
+                         a relative path starts at its workspace, ~/ at its home
+  ssh://TARGET/abs/path  the same, percent-encoded
+  path, local:path       on this machine
+
+Exit status:
+  0 done, 1 no match, 2 failed and nothing changed, 3 approval missing or refused,
+  4 partly applied or unknown";
+
+/// Work on another Linux machine as if it were local
+#[derive(Parser)]
+#[command(name = "ctl", after_help = PLACES, max_term_width = 100)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+
+    /// Make plain paths mean this target, with DIR as its workspace
+    #[arg(long, global = true, value_name = "[USER@]HOST[:DIR]", help_heading = "Global options")]
+    at: Option<OsString>,
+
+    /// Use this OpenSSH config, as `ssh -F` does
+    #[arg(
+        long,
+        global = true,
+        value_name = "FILE",
+        env = "LONGREACH_SSH_CONFIG",
+        hide_env_values = true,
+        help_heading = "Global options"
+    )]
+    ssh_config: Option<PathBuf>,
+
+    /// Print JSON Lines
+    #[arg(long, global = true, help_heading = "Global options")]
+    json: bool,
+
+    /// Approve what a delete or a move would ask about
+    #[arg(short, long, global = true, help_heading = "Global options")]
+    yes: bool,
+
+    /// Connect for this command only, and leave nothing running
+    #[arg(long, global = true, env = "LONGREACH_NO_HOLDER", hide_env_values = true, value_parser = clap::builder::FalseyValueParser::new(), help_heading = "Global options")]
+    no_holder: bool,
+}
+
+/// What a command works with.
+struct Context {
+    client: Client,
+    output: Output,
+    yes: bool,
+}
+
+/// Runs `ctl` with this process's arguments.
+pub fn main() -> ExitCode {
+    longreach_helper::platform::raise_descriptor_limit();
+    if std::env::args_os().nth(1).is_some_and(|command| command == holder::COMMAND) {
+        return holder::serve().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    }
+    let matches = Arguments::command().version(version()).try_get_matches();
+    let arguments = match matches.and_then(|matches| Arguments::from_arg_matches(&matches)) {
+        Ok(arguments) => arguments,
+        Err(error) => return failure::report_usage(&error),
+    };
+    let mut output = Output::new(arguments.json, arguments.at.is_some());
+    let client = match client(&arguments) {
+        Ok(client) => client,
+        Err(error) => return failure::report(Failure::Command(error), false, &mut output),
+    };
+
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_all().build().expect("a runtime");
+    let (changes, mut context) =
+        (arguments.command.changes_files(), Context { client, output, yes: arguments.yes });
+    let result = runtime.block_on(async {
+        let client = context.client.clone();
+        let work = arguments.command.run(&mut context);
+        // A read can simply die of a signal: its streams are cancelled with it.
+        if changes { interruptible(work, &client).await } else { work.await }
+    });
+    // A prompt may still be waiting for its line.
+    runtime.shutdown_background();
+    match result.and_then(|status| context.output.flush().map(|()| status)) {
+        Ok(status) => status.into(),
+        Err(failure) => failure::report(failure, changes, &mut context.output),
+    }
+}
+
+fn version() -> String {
+    let helpers = carried_helpers()
+        .map(|helper| format!("\nhelper: {}, static {}, {}", helper.cpu, helper.libc, helper.hash));
+    let helpers: String = helpers.collect();
+    format!(
+        "{}{}",
+        env!("CARGO_PKG_VERSION"),
+        if helpers.is_empty() { "\nhelper: none" } else { &helpers }
+    )
+}
+
+fn client(arguments: &Arguments) -> crate::Result<Client> {
+    let mut builder = Client::builder();
+    builder.ssh_config = arguments.ssh_config.clone();
+    builder.holder = std::env::current_exe().ok().filter(|_| !arguments.no_holder);
+    if let Some(at) = &arguments.at {
+        builder = builder.at(at)?;
+    }
+    if prompt::is_possible() && !arguments.command.never_prompts() {
+        builder = builder.approver(prompt::approve);
+    }
+    Ok(builder.build())
+}
+
+/// Runs `work`. On a signal it is asked to stop, and gets a moment to say what it has done.
+async fn interruptible(
+    work: impl Future<Output = Result<Status, Failure>>,
+    client: &Client,
+) -> Result<Status, Failure> {
+    let [mut interrupt, mut terminate] = [SignalKind::interrupt(), SignalKind::terminate()]
+        .map(|kind| signal(kind).expect("a signal handler"));
+    let mut work = std::pin::pin!(work);
+    tokio::select! {
+        result = &mut work => return result,
+        _ = interrupt.recv() => {}
+        _ = terminate.recv() => {}
+    }
+    let interrupted = Error::new(Code::Cancelled, "interrupted");
+    if !client.interrupt() {
+        return Err(interrupted.into());
+    }
+    let unanswered = |_| Err(interrupted.with_effect(Effect::Unknown).into());
+    tokio::time::timeout(GRACE, work).await.unwrap_or_else(unanswered)
+}

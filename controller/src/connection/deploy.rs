@@ -1,0 +1,192 @@
+//! Opens one channel and gets a helper running at its other end.
+
+use std::borrow::Cow;
+use std::io::Read;
+use std::os::fd::AsFd;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use longreach_helper::platform::widen_pipe;
+use longreach_protocol::{Code, Error, Hello, Result, read_greeting};
+use openssh::{Child, Session, Stdio};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::unix::pipe;
+use tokio::time::timeout;
+
+use super::helpers::HELPERS;
+use super::{diagnose, login};
+use crate::targets::Route;
+
+/// For a master to open a channel. One that was there before may have lost its link unnoticed.
+const CHANNEL_TIMEOUT: Duration = Duration::from_secs(15);
+
+/// For each answer of the script, which start-up files and a slow upload can delay.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// How much start-up files may print.
+const MAX_NOISE: u64 = 1 << 20;
+
+/// The script tries no more directories than this.
+const MAX_UPLOADS: usize = 8;
+
+/// A channel to a helper that has said hello.
+pub(super) struct Channel {
+    pub(super) reader: BufReader<pipe::Receiver>,
+    pub(super) writer: pipe::Sender,
+    pub(super) hello: Hello,
+    /// Dropping it closes the channel.
+    pub(super) child: Child<Arc<Session>>,
+}
+
+pub(super) async fn open(route: &Route) -> Result<Channel> {
+    let mut child = start_shell(route).await?;
+    let lost = |error: std::io::Error| Error::connection_lost(error.to_string());
+    let stdin = child.stdin().take().expect("piped").into_owned_fd().map_err(lost)?;
+    let stdout = child.stdout().take().expect("piped").into_owned_fd().map_err(lost)?;
+    [&stdin, &stdout].into_iter().for_each(|pipe| widen_pipe(pipe.as_fd()));
+    let mut writer = pipe::Sender::from_owned_fd(stdin).map_err(lost)?;
+    let mut reader = BufReader::new(pipe::Receiver::from_owned_fd(stdout).map_err(lost)?);
+
+    // It must be drained for as long as the channel lives. Its start explains a failure.
+    let mut stderr = child.stderr().take().expect("piped");
+    let complaints = tokio::spawn(async move {
+        let mut start = Vec::new();
+        (&mut stderr).take(2000).read_to_end(&mut start).await.ok();
+        tokio::io::copy(&mut stderr, &mut tokio::io::sink()).await.ok();
+        start
+    });
+
+    let mut last_noise = Vec::new();
+    match bootstrap(route, &mut reader, &mut writer, &mut last_noise).await {
+        Ok(hello) => Ok(Channel { reader, writer, hello, child }),
+        Err(error) if error.code == Code::ConnectionLost => {
+            // Without an exit status, it was the link that ended and not the shell.
+            let ending =
+                timeout(Duration::from_secs(2), async { (complaints.await, child.wait().await) })
+                    .await;
+            let Ok((Ok(complaints), Ok(_) | Err(openssh::Error::Remote(_)))) = ending else {
+                return Err(error);
+            };
+            let said =
+                String::from_utf8_lossy(&[last_noise, complaints].concat()).trim().to_owned();
+            Err(Error::new(Code::DeployFailed, format!("the target ended the session before the helper ran: {said}"))
+                .hint("the account must be allowed to run `sh`; look for a forced command or a restricted shell"))
+        }
+        Err(error) => Err(error),
+    }
+}
+
+/// Starts `sh` on the target, over a login that exists or else a new one.
+async fn start_shell(route: &Route) -> Result<Child<Arc<Session>>> {
+    for socket in login::existing(route) {
+        // It may be gone, or have reached the server's `MaxSessions`.
+        if let Ok(child) = spawn_shell(socket).await {
+            return Ok(child);
+        }
+    }
+    let socket = login::private(route).await?;
+    let child = spawn_shell(socket.clone()).await;
+    // The master now takes no other client, and ends with this channel.
+    Session::resume_mux(socket.into(), None).close().await.ok();
+    child.map_err(|why| {
+        diagnose::unreachable(&route.address, &format!("no session could be opened: {why}"))
+    })
+}
+
+async fn spawn_shell(socket: PathBuf) -> Result<Child<Arc<Session>>, String> {
+    // This much means the same to every login shell. The script itself comes on stdin.
+    let mut command = Arc::new(Session::resume_mux(socket.into(), None)).arc_raw_command("exec sh");
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let spawned = timeout(CHANNEL_TIMEOUT, command.spawn()).await;
+    spawned.map_err(|error| error.to_string())?.map_err(|error| error.to_string())
+}
+
+fn script(route: &Route) -> String {
+    let offer = |helper: &super::helpers::EmbeddedHelper| {
+        format!("{}:helper-{}:{}:{}", helper.cpu, helper.hash, helper.size, helper.gzip.len())
+    };
+    let offers = HELPERS.iter().map(offer).collect::<Vec<_>>().join(" ");
+    let directory = route.settings.helper_dir.as_deref().unwrap_or_default();
+    let arguments = shlex::try_join([directory, &offers]).expect("neither holds a NUL");
+    let lines =
+        include_str!("bootstrap.sh").lines().map(str::trim).filter(|line| !line.starts_with('#'));
+    format!("{{\nset -- {arguments}\n{}\n}}\n", lines.collect::<Vec<_>>().join("\n"))
+}
+
+/// Plays the controller's part of `bootstrap.sh`.
+async fn bootstrap(
+    route: &Route,
+    reader: &mut BufReader<pipe::Receiver>,
+    writer: &mut pipe::Sender,
+    last_noise: &mut Vec<u8>,
+) -> Result<Hello> {
+    let silent = |_| {
+        Error::new(Code::DeployFailed, "the target's shell does not answer")
+            .hint("look for a start-up file that waits")
+    };
+    // If the shell has gone, what it said last is more telling than a broken pipe.
+    writer.write_all(script(route).as_bytes()).await.ok();
+    let (mut tried, mut uploads, mut output) = (Vec::new(), 0, reader.take(MAX_NOISE));
+    loop {
+        let mut line = Vec::new();
+        if !timeout(ANSWER_TIMEOUT, output.read_until(b'\n', &mut line))
+            .await
+            .map_err(silent)?
+            .is_ok_and(|length| length > 0)
+        {
+            return Err(Error::connection_lost("it closed while the helper was being started"));
+        }
+        let text = String::from_utf8_lossy(&line).into_owned();
+        let answer = text.trim_end().strip_prefix("longreach: ").unwrap_or_default();
+        match answer.split_once(' ').unwrap_or((answer, "")) {
+            ("ready", _) => {
+                return timeout(ANSWER_TIMEOUT, read_greeting(output.get_mut()))
+                    .await
+                    .map_err(silent)?;
+            }
+            ("send", request) if uploads < MAX_UPLOADS => {
+                uploads += 1;
+                writer.write_all(&payload(request)?).await.ok();
+            }
+            ("tried", why) => tried.push(why.to_owned()),
+            ("nowhere", _) => {
+                return Err(Error::new(
+                    Code::DeployFailed,
+                    format!("the helper has no place to run: {}", tried.join("; ")),
+                )
+                .hint("name a private directory as `helper_dir` for this target in config.toml"));
+            }
+            ("unsupported", system) => return Err(unsupported(system)),
+            _ if text.trim().is_empty() => {}
+            _ => *last_noise = line,
+        }
+    }
+}
+
+/// The bytes for the script's request, which is a form and a CPU.
+fn payload(request: &str) -> Result<Cow<'static, [u8]>> {
+    let (form, cpu) = request.split_once(' ').unwrap_or_default();
+    let helper = HELPERS
+        .iter()
+        .find(|helper| helper.cpu == cpu)
+        .ok_or_else(|| Error::protocol("a request for an unknown helper"))?;
+    if form == "gzip" {
+        return Ok(helper.gzip.into());
+    }
+    let mut plain = Vec::with_capacity(helper.size);
+    flate2::read::GzDecoder::new(helper.gzip)
+        .read_to_end(&mut plain)
+        .expect("the build script packed it");
+    Ok(plain.into())
+}
+
+fn unsupported(system: &str) -> Error {
+    let hint = match system.strip_prefix("Linux ") {
+        Some(cpu @ ("x86_64" | "aarch64")) => {
+            format!("build a ctl that carries one, with `cross/build {cpu}` in Longreach's source")
+        }
+        _ => "a target must run Linux on x86_64 or aarch64".into(),
+    };
+    Error::new(Code::Unsupported, format!("this build has no helper for {system}")).hint(hint)
+}

@@ -1,0 +1,49 @@
+//! Turns what OpenSSH said into a cause and a next step.
+
+use longreach_protocol::{Code, Error};
+
+use crate::targets::Address;
+
+pub(super) fn unreachable(address: &Address, why: &str) -> Error {
+    Error::new(Code::Unreachable, format!("cannot reach {}: {why}", address.host))
+        .hint(format!("check that the host is up and that `ssh {}` gets through", address.host))
+}
+
+/// OpenSSH's messages are not translated, and have been the same for many releases.
+pub(super) fn failed_login(address: &Address, log: &str) -> Error {
+    let host = &address.host;
+    let line_with = |phrases: &[&str]| {
+        log.lines().map(str::trim).find(|line| phrases.iter().any(|phrase| line.contains(phrase)))
+    };
+
+    if line_with(&["IDENTIFICATION HAS CHANGED", "REVOKED HOST KEY"]).is_some() {
+        let offending =
+            line_with(&["Offending"]).map(|line| format!(" ({line})")).unwrap_or_default();
+        return Error::new(Code::HostKeyChanged, format!("the host key of {host} is not the one on record{offending}"))
+            .hint("someone may be intercepting the connection; if the host was reinstalled, remove the old key with `ssh-keygen -R`");
+    }
+    if line_with(&["Host key verification failed"]).is_some() {
+        return Error::new(
+            Code::HostKeyUnknown,
+            format!("the host key of {host} is not known yet"),
+        )
+        .hint(format!("run `ctl connect {host}` on a terminal to check and accept it"));
+    }
+    if let Some(line) = line_with(&["Permission denied (", "Too many authentication failures"]) {
+        return Error::new(Code::LoginFailed, format!("the login was refused: {line}"))
+            .hint(format!("check the user and the key; for a password or a second factor, run `ctl connect {host}` on a terminal"));
+    }
+    if let Some(line) = line_with(&["Could not resolve hostname"]) {
+        return Error::new(Code::UnknownTarget, line.trim_start_matches("ssh: "))
+            .hint("check the host's name and the network");
+    }
+    let lines: Vec<_> = log
+        .lines()
+        .map(|line| line.trim().trim_start_matches("ssh: "))
+        .filter(|line| !line.is_empty())
+        .collect();
+    match &lines[lines.len().saturating_sub(3)..] {
+        [] => unreachable(address, "the connection was closed"),
+        last => unreachable(address, &last.join("; ")),
+    }
+}

@@ -1,0 +1,158 @@
+use std::fmt;
+use std::path::Path;
+
+use longreach_protocol::{self as protocol, Code, Effect};
+
+use crate::{Location, Plan, TransferReport};
+
+/// A result whose failure is an [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A failure: what went wrong, where, and what it left behind.
+///
+/// ```
+/// use longreach::{Client, Code, Effect, Place};
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() {
+/// let error = Client::new().read(&Place::local("/no/such/file")).await.unwrap_err();
+/// assert_eq!((error.code(), error.effect()), (Code::NotFound, Effect::NotApplied));
+/// # }
+/// ```
+#[derive(Clone, Debug)]
+pub struct Error(Box<Details>);
+
+#[derive(Clone, Debug)]
+struct Details {
+    /// Its path has moved to `location`.
+    cause: protocol::Error,
+    location: Option<Location>,
+    plan: Option<Plan>,
+    report: Option<TransferReport>,
+}
+
+impl Error {
+    /// The kind of failure.
+    pub fn code(&self) -> Code {
+        self.0.cause.code
+    }
+
+    /// What went wrong, without the place. It may hold text from the target.
+    pub fn message(&self) -> &str {
+        &self.0.cause.message
+    }
+
+    /// Where it went wrong.
+    pub fn location(&self) -> Option<&Location> {
+        self.0.location.as_ref()
+    }
+
+    /// What the operation did before it failed.
+    pub fn effect(&self) -> Effect {
+        self.0.cause.effect
+    }
+
+    /// What to do next.
+    pub fn hint(&self) -> &str {
+        self.0.cause.hint.as_deref().unwrap_or(match (self.code(), self.effect()) {
+            (_, Effect::Unknown) => "look at the place before you try again",
+            (Code::NotFound, _) => "check the spelling; `ctl list` shows what is there",
+            (Code::PermissionDenied, _) => {
+                "check its owner and mode, and those of the directories above it"
+            }
+            (Code::NoSpace, _) => "free some space and run it again",
+            (Code::InvalidInput | Code::TooLarge, _) => "see `ctl help`",
+            (Code::WrongKind | Code::AlreadyExists, _) => "`ctl stat` shows what is there",
+            (Code::Overlap, _) => "choose a destination outside the source",
+            (Code::Protocol | Code::Internal, _) => {
+                "`ctl disconnect` starts afresh; if it recurs, report it"
+            }
+            _ => "run it again once the cause is gone",
+        })
+    }
+
+    /// The plan that lacked approval or was refused.
+    pub fn plan(&self) -> Option<&Plan> {
+        self.0.plan.as_ref()
+    }
+
+    /// What a copy that ended with [`Code::Incomplete`] did copy, and what it could not.
+    pub fn report(&self) -> Option<&TransferReport> {
+        self.0.report.as_ref()
+    }
+
+    pub(crate) fn new(code: Code, message: impl Into<String>) -> Self {
+        protocol::Error::new(code, message).into()
+    }
+
+    pub(crate) fn invalid(message: impl Into<String>) -> Self {
+        Self::new(Code::InvalidInput, message)
+    }
+
+    /// A system call on one of Longreach's own local files failed.
+    pub(crate) fn local_io(action: &str, path: &Path, error: impl Into<std::io::Error>) -> Self {
+        protocol::Error::io(action, error).at(path).into()
+    }
+
+    /// An error from the machine of `nearby`, with its path spelled like the nearest of them.
+    pub(crate) fn remote<'a>(
+        mut cause: protocol::Error,
+        nearby: impl IntoIterator<Item = &'a Location>,
+    ) -> Self {
+        let location = match cause.path.take() {
+            Some(path) => Location::nearest(nearby, path.as_path()),
+            None => nearby.into_iter().next().cloned(),
+        };
+        Self(Box::new(Details { cause, location, plan: None, report: None }))
+    }
+
+    /// Names the place, unless a more exact one is known.
+    pub(crate) fn at(mut self, location: &Location) -> Self {
+        self.0.location.get_or_insert_with(|| location.clone());
+        self
+    }
+
+    pub(crate) fn with_hint(mut self, hint: impl Into<String>) -> Self {
+        self.0.cause.hint = Some(hint.into());
+        self
+    }
+
+    pub(crate) fn with_effect(mut self, effect: Effect) -> Self {
+        self.0.cause.effect = effect;
+        self
+    }
+
+    pub(crate) fn after_changes(mut self, changed: bool) -> Self {
+        self.0.cause = self.0.cause.after_changes(changed);
+        self
+    }
+
+    pub(crate) fn with_plan(mut self, plan: Plan) -> Self {
+        self.0.plan = Some(plan);
+        self
+    }
+
+    pub(crate) fn with_report(mut self, report: TransferReport) -> Self {
+        self.0.report = Some(report);
+        self
+    }
+}
+
+/// For an error that arose on this machine.
+impl From<protocol::Error> for Error {
+    fn from(mut cause: protocol::Error) -> Self {
+        let location = cause.path.take().map(|path| Location::local(path.as_path()));
+        Self(Box::new(Details { cause, location, plan: None, report: None }))
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.location() {
+            Some(location) => write!(f, "{location}: {}", self.message()),
+            None => f.write_str(self.message()),
+        }
+    }
+}
+
+impl std::error::Error for Error {}

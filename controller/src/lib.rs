@@ -1,0 +1,71 @@
+//! Work on another Linux machine as if it were local.
+//!
+//! A [`Client`] uploads one static helper over your own OpenSSH and works through it. Every method
+//! takes [`Place`]s, which may be on this machine or on any target, so the examples here, which run
+//! on local places, work unchanged with `"vps:/srv/app".parse()?`.
+//!
+//! ```
+//! use longreach::{Client, CopyOptions, Place, Query, SearchItem, SearchOptions};
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let scratch = tempfile::tempdir()?;
+//! # std::fs::create_dir(scratch.path().join("site"))?;
+//! # std::fs::write(scratch.path().join("site/index.html"), "<p>TODO: write this</p>\n")?;
+//! # let [site, deployed] = ["site", "deployed"].map(|name| Place::local(scratch.path().join(name)));
+//! let client = Client::new();
+//! let report = client.copy(&[site], &deployed, &CopyOptions::default()).await?;
+//! assert_eq!(report.counts.files, 1);
+//!
+//! let query = Query::Literal("TODO".into());
+//! let mut search = client.search(&query, &[deployed], &SearchOptions::default());
+//! while let Some(item) = search.next().await? {
+//!     if let SearchItem::Line(line) = item {
+//!         assert_eq!(line.number, 1);
+//!     }
+//! }
+//! assert_eq!(search.summary().results, 1);
+//! # Ok(()) }
+//! ```
+//!
+//! Every [`Error`] states its [`Effect`]. Reads are tried again after a lost connection; changes
+//! never are. Dropping a future cancels its work on the target. The library neither prints nor
+//! prompts, and needs a Tokio runtime with I/O and time enabled.
+
+#![warn(missing_docs)]
+
+mod approval;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
+mod client;
+mod connection;
+mod delete;
+mod directories;
+mod error;
+mod feed;
+mod files;
+mod grants;
+mod location;
+mod place;
+mod search;
+mod targets;
+mod transfer;
+
+pub use approval::{Plan, Removal, Step};
+pub use client::{Client, ClientBuilder};
+pub use connection::{CarriedHelper, ConnectionInfo, carried_helpers};
+pub use delete::DeleteOptions;
+pub use directories::Directories;
+pub use error::{Error, Result};
+pub use files::{DirEntry, FileReader, ListItem, Listing, Stat};
+pub use location::Location;
+pub use longreach_protocol::ops::{
+    BooleanStep, Case, Concern, Counts, Filter, Progress, Query, ReadOptions, Report,
+    SearchOptions, SearchSummary, Unit, Version,
+};
+pub use longreach_protocol::{Code, Effect, Identity, Kind, Metadata, Timestamp};
+pub use place::Place;
+pub use search::{Line, Search, SearchItem, Suggestion, parse_query};
+pub use targets::{Origin, Scope, TargetInfo, TargetRecord};
+pub use transfer::{CopyOptions, MoveOptions, Observer, TransferEvent, TransferReport};

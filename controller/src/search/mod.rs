@@ -1,0 +1,188 @@
+//! `search`.
+
+mod query;
+mod suggest;
+
+use std::collections::VecDeque;
+use std::ffi::OsStr;
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Component, Path};
+
+use longreach_protocol as protocol;
+use longreach_protocol::ops::{self, SearchEvent, SearchRoot};
+pub use query::parse_query;
+pub use suggest::Suggestion;
+
+use crate::client::{Site, group, retrying};
+use crate::feed::Feed;
+use crate::{Client, Error, Location, Place, Query, Result, SearchOptions, SearchSummary};
+
+/// Twice what a helper sends at most.
+const MAX_LINE: usize = 256 << 20;
+
+/// What a [`Search`] yields. All that follows a `File` concerns that file, until the next.
+#[derive(Clone, Debug)]
+pub enum SearchItem {
+    /// A file that matches.
+    File(Location),
+    /// A line that matches, or one of context.
+    Line(Line),
+    /// How many lines match, if that was asked for.
+    Count(u64),
+    /// The file is binary, so its further matches are not shown.
+    Binary,
+    /// Something that could not be read. The search goes on.
+    Note(Error),
+}
+
+/// A line of a file.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Line {
+    /// The first is 1.
+    pub number: u64,
+    /// Without the newline.
+    pub text: Vec<u8>,
+    /// If not, it is context.
+    pub is_match: bool,
+    /// Where in `text` the first hundred matches are, if [`SearchOptions::spans`] asked.
+    pub spans: Vec<Range<usize>>,
+}
+
+/// A running search, from [`Client::search`]. Dropping it stops the search on the target.
+pub struct Search {
+    client: Client,
+    query: Query,
+    options: SearchOptions,
+    /// Until the search has started.
+    places: Option<Vec<Place>>,
+    /// The places of each machine that is still to come.
+    waiting: VecDeque<Vec<Place>>,
+    feed: Option<Feed<ops::Search>>,
+    events: std::vec::IntoIter<SearchEvent>,
+    /// The text of those events, and how much of it has been used.
+    text: (Vec<u8>, usize),
+    long_line: Vec<u8>,
+    summary: SearchSummary,
+}
+
+impl Client {
+    /// Searches files and trees where they are, as ripgrep would. Work starts with the first
+    /// [`Search::next`], and files come in no fixed order. The [crate's example](crate) shows it.
+    pub fn search(&self, query: &Query, places: &[Place], options: &SearchOptions) -> Search {
+        Search {
+            client: self.clone(),
+            query: query.clone(),
+            options: options.clone(),
+            places: Some(places.to_vec()),
+            waiting: VecDeque::new(),
+            feed: None,
+            events: Vec::new().into_iter(),
+            text: (Vec::new(), 0),
+            long_line: Vec::new(),
+            summary: SearchSummary::default(),
+        }
+    }
+}
+
+impl Search {
+    /// The next item, or `None` at the end.
+    pub async fn next(&mut self) -> Result<Option<SearchItem>> {
+        loop {
+            if let Some(item) = self.next_ready()? {
+                return Ok(Some(item));
+            }
+            if let Some(feed) = &mut self.feed {
+                match feed.next().await? {
+                    Some(batch) => {
+                        (self.events, self.text) = (batch.events.into_iter(), (batch.text, 0))
+                    }
+                    None => self.end_machine(),
+                }
+            } else if let Some(places) = self.places.take() {
+                let sites = retrying(|| self.client.locate_all(&places)).await?;
+                let places = |sites: Vec<Site>| {
+                    sites.iter().map(|site| site.location.place().clone()).collect()
+                };
+                self.waiting = group(sites).into_iter().map(places).collect();
+            } else if let Some(places) = self.waiting.pop_front().filter(|_| !self.summary.cut) {
+                let (client, query, options) = (&self.client, &self.query, &self.options);
+                let limit = options.limit.map(|limit| limit.saturating_sub(self.summary.results));
+                let open = || async {
+                    let sites = client.locate_all(&places).await?;
+                    let (roots, options) = (
+                        sites.iter().map(root).collect(),
+                        SearchOptions { limit, ..options.clone() },
+                    );
+                    Feed::open(sites, ops::Search { roots, query: query.clone(), options }).await
+                };
+                self.feed = Some(retrying(open).await?);
+            } else {
+                return Ok(None);
+            }
+        }
+    }
+
+    /// The next item if it has arrived already. `None` is the moment to flush what shows them.
+    pub fn next_ready(&mut self) -> Result<Option<SearchItem>> {
+        let Some(feed) = &self.feed else { return Ok(None) };
+        let malformed = || feed.error(protocol::Error::protocol("a malformed search result"));
+        let (text, used) = &mut self.text;
+        let mut take = |length: u32| {
+            let start = std::mem::replace(used, *used + length as usize);
+            text.get(start..*used).ok_or_else(malformed)
+        };
+        for event in self.events.by_ref() {
+            return Ok(Some(match event {
+                SearchEvent::File { root, length } => {
+                    let relative = Path::new(OsStr::from_bytes(take(length)?));
+                    let is_below =
+                        relative.components().all(|name| matches!(name, Component::Normal(_)));
+                    let site =
+                        feed.sites.get(root as usize).filter(|_| is_below).ok_or_else(malformed)?;
+                    SearchItem::File(site.location.join(relative))
+                }
+                SearchEvent::LineStart { .. } if self.long_line.len() > MAX_LINE => {
+                    return Err(malformed());
+                }
+                SearchEvent::LineStart { length } => {
+                    self.long_line.extend_from_slice(take(length)?);
+                    continue;
+                }
+                SearchEvent::Line { number, length, is_match, spans } => {
+                    let mut text = std::mem::take(&mut self.long_line);
+                    text.extend_from_slice(take(length)?);
+                    let spans = spans.into_iter().map(|(start, end)| start as usize..end as usize);
+                    let spans = spans.filter(|span| text.get(span.clone()).is_some()).collect();
+                    SearchItem::Line(Line { number, text, is_match, spans })
+                }
+                SearchEvent::Count(count) => SearchItem::Count(count),
+                SearchEvent::Binary => SearchItem::Binary,
+                SearchEvent::Note(cause) => SearchItem::Note(feed.error(*cause)),
+            }));
+        }
+        Ok(None)
+    }
+
+    /// The totals. They are complete once [`Search::next`] has returned `None`.
+    pub fn summary(&self) -> SearchSummary {
+        self.summary
+    }
+
+    fn end_machine(&mut self) {
+        let part = self.feed.take().and_then(|feed| feed.reply).unwrap_or_default();
+        self.summary.results = self.summary.results.saturating_add(part.results);
+        self.summary.files_searched =
+            self.summary.files_searched.saturating_add(part.files_searched);
+        self.summary.cut |= part.cut;
+    }
+}
+
+fn root(site: &Site) -> SearchRoot {
+    let relative = site.location.path().strip_prefix(&site.workspace).ok().and_then(Path::to_str);
+    SearchRoot {
+        path: site.location.path().into(),
+        relative: relative.filter(|way| !way.is_empty()).map(Into::into),
+    }
+}

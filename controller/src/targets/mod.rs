@@ -1,0 +1,98 @@
+//! From a target's name to the way there.
+
+mod address;
+mod catalog;
+mod openssh_config;
+mod records;
+mod route;
+mod settings;
+mod trust;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub(crate) use address::Address;
+use catalog::Catalog;
+pub use catalog::{Origin, Scope, TargetInfo};
+use openssh_config::OpensshConfig;
+pub use records::TargetRecord;
+pub(crate) use route::Route;
+use settings::Settings;
+
+use crate::{Client, Code, Error, Result};
+
+/// A resolved name.
+pub(crate) struct Target {
+    /// A name that `ssh://` accepts.
+    pub(crate) name: Arc<str>,
+    /// The home, if there is none.
+    pub(crate) workspace: Option<PathBuf>,
+    pub(crate) route: Route,
+    /// What was meant, if this turns out to be no host either.
+    pub(crate) hint_if_unknown: Option<String>,
+}
+
+impl Client {
+    /// Resolves a name once for the life of this client. In a URL, a bare name must be configured.
+    pub(crate) async fn target(&self, name: &str, in_url: bool) -> Result<Arc<Target>> {
+        let known = self.0.targets.lock().get(name).cloned();
+        let target = match known {
+            Some(target) => target,
+            None => Arc::new(self.resolve_target(name).await?),
+        };
+        if let Some(hint) =
+            target.hint_if_unknown.as_ref().filter(|_| in_url && !name.contains('@'))
+        {
+            return Err(unknown_target(
+                name,
+                &format!("{hint}; a plain host is ssh://user@{name}/…"),
+            ));
+        }
+        self.0.targets.lock().insert(name.to_owned(), target.clone());
+        Ok(target)
+    }
+
+    async fn resolve_target(&self, name: &str) -> Result<Target> {
+        let catalog = Catalog::load(self.options())?;
+        let settings = Settings::load(&self.options().directories)?;
+        let route = |address, config| {
+            Route::resolve(address, config, settings.for_target(name), &self.options().directories)
+        };
+
+        if let Some((record, file, origin)) = catalog.record(name) {
+            if origin == Origin::Project {
+                self.check_trust(&catalog).await?;
+            }
+            let own_config = file
+                .config_file(record)
+                .map(|path| OpensshConfig::load(Some(&path)))
+                .transpose()?;
+            let address = Address::parse(&record.host).expect("records are validated");
+            let route = route(address, own_config.as_ref().unwrap_or(&catalog.openssh)).await?;
+            return Ok(Target {
+                name: name.into(),
+                workspace: Some(record.workspace.clone()),
+                route,
+                hint_if_unknown: None,
+            });
+        }
+
+        let address = Address::parse(name)
+            .map_err(|why| Error::invalid(format!("{name:?} is no target: {why}")))?;
+        let is_alias = catalog.openssh.aliases.contains(&address.host);
+        let hint_if_unknown = (!is_alias).then(|| catalog.suggest(&address.host));
+        let is_bare = address.user.is_none() && (!is_alias || address.port.is_some());
+        let route = route(address, &catalog.openssh).await?;
+        let name =
+            if is_bare { format!("{}@{name}", route.resolved.user) } else { name.to_owned() };
+        Ok(Target { name: name.into(), workspace: None, route, hint_if_unknown })
+    }
+}
+
+pub(crate) fn unknown_target(name: &str, hint: &str) -> Error {
+    Error::new(
+        Code::UnknownTarget,
+        format!("{name} is no configured target, OpenSSH alias or known host"),
+    )
+    .with_hint(hint)
+}

@@ -1,0 +1,114 @@
+//! A connection as OpenSSH resolves it.
+
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use longreach_protocol::ByteString;
+use serde::{Deserialize, Serialize};
+use tokio::process::Command;
+
+use super::Address;
+use super::openssh_config::OpensshConfig;
+use super::settings::TargetSettings;
+use crate::directories::{short_hash, write_atomically};
+use crate::{Code, Directories, Error, Result};
+
+/// All that is needed to connect, in a form that can be handed to a holder.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Route {
+    pub(crate) address: Address,
+    config_file: Option<ByteString>,
+    /// The private directory for sockets.
+    sockets: ByteString,
+    pub(crate) settings: TargetSettings,
+    pub(crate) resolved: Resolved,
+}
+
+/// What matters here of the answer of `ssh -G`.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Resolved {
+    /// A hash of all of it.
+    pub(crate) key: String,
+    pub(crate) user: String,
+    /// Where the user's own master would listen.
+    pub(crate) control_path: Option<PathBuf>,
+    pub(crate) has_connect_timeout: bool,
+    pub(crate) has_keepalive: bool,
+}
+
+impl Route {
+    pub(super) async fn resolve(
+        address: Address,
+        config: &OpensshConfig,
+        settings: TargetSettings,
+        directories: &Directories,
+    ) -> Result<Self> {
+        let sockets = directories.sockets()?;
+        // Running `ssh -G` takes longer than a whole warm command, so its answer is kept for as
+        // long as the question and the config files stay the same.
+        let question =
+            short_hash(&[address.arguments().join(" ").as_bytes(), config.digest.as_bytes()]);
+        let kept = sockets.join(format!("resolved-{question}"));
+        let answer = match std::fs::read_to_string(&kept) {
+            Ok(answer) if !config.volatile => answer,
+            _ => {
+                let answer = ask_openssh(&address, config.file.as_deref()).await?;
+                write_atomically(&kept, answer.as_bytes()).ok();
+                answer
+            }
+        };
+        let option =
+            |name: &str| answer.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' '));
+        let resolved = Resolved {
+            key: short_hash(&[answer.as_bytes()]),
+            user: option("user").unwrap_or_default().into(),
+            control_path: option("controlpath").map(Into::into),
+            has_connect_timeout: option("connecttimeout").is_some_and(|seconds| seconds != "none"),
+            has_keepalive: option("serveraliveinterval").is_some_and(|seconds| seconds != "0"),
+        };
+        let config_file = config.file.clone().map(Into::into);
+        Ok(Self { address, config_file, sockets: sockets.into(), settings, resolved })
+    }
+
+    /// `ssh` with `options`, for this connection.
+    pub(crate) fn ssh(&self, options: &[impl AsRef<std::ffi::OsStr>]) -> Command {
+        ssh(&self.address, self.config_file.as_ref().map(ByteString::as_path), options)
+    }
+
+    pub(crate) fn socket(&self, name: &str) -> PathBuf {
+        self.sockets.as_path().join(name)
+    }
+
+    /// Routes with the same key can share one helper.
+    pub(crate) fn key(&self) -> String {
+        let helper_dir = self.settings.helper_dir.as_deref().unwrap_or_default();
+        short_hash(&[self.resolved.key.as_bytes(), helper_dir.as_bytes()])
+    }
+}
+
+fn ssh(
+    address: &Address,
+    config_file: Option<&Path>,
+    options: &[impl AsRef<std::ffi::OsStr>],
+) -> Command {
+    let mut command = Command::new("ssh");
+    command.args(config_file.iter().flat_map(|file| ["-F".as_ref(), file.as_os_str()]));
+    command.args(options).args(address.arguments()).stdin(Stdio::null()).kill_on_drop(true);
+    command
+}
+
+async fn ask_openssh(address: &Address, config_file: Option<&Path>) -> Result<String> {
+    let output = ssh(address, config_file, &["-G"]).output().await.map_err(|error| {
+        Error::new(Code::Unsupported, format!("cannot run ssh: {error}"))
+            .with_hint("install the OpenSSH client")
+    })?;
+    if !output.status.success() {
+        let why = String::from_utf8_lossy(&output.stderr).trim().replace("\r\n", "; ");
+        return Err(Error::new(
+            Code::InvalidConfig,
+            format!("OpenSSH refuses its settings: {why}"),
+        )
+        .with_hint("correct the OpenSSH config"));
+    }
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}

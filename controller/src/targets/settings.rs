@@ -1,0 +1,73 @@
+//! `config.toml`: the user's own settings, which no repository can set.
+
+use std::collections::HashMap;
+
+use longreach_helper::settings;
+use serde::{Deserialize, Serialize};
+
+use crate::{Directories, Result};
+
+const DEFAULT_KEEP_WARM: u32 = 600;
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Settings {
+    keep_warm: Option<u32>,
+    #[serde(default)]
+    targets: HashMap<String, Overrides>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Overrides {
+    keep_warm: Option<u32>,
+    helper_dir: Option<String>,
+}
+
+/// The settings in force for one target.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct TargetSettings {
+    /// For how many idle seconds a holder stays. With 0 there is none.
+    pub(crate) keep_warm: u32,
+    /// The only place for the helper on the target: absolute, or starting with `~/`.
+    pub(crate) helper_dir: Option<String>,
+}
+
+impl TargetSettings {
+    /// For how many idle seconds the login of `ctl connect` stays.
+    pub(crate) fn keep_login(&self) -> u32 {
+        self.keep_warm.max(DEFAULT_KEEP_WARM)
+    }
+}
+
+impl Settings {
+    pub(super) fn load(directories: &Directories) -> Result<Self> {
+        let path = directories.config.join("config.toml");
+        let Some(text) = settings::read(&path)? else { return Ok(Self::default()) };
+        let this: Self = toml::from_str(&text)
+            .map_err(|error| settings::invalid(&path, error.to_string().trim_end()))?;
+        for (name, Overrides { helper_dir, .. }) in &this.targets {
+            if helper_dir.as_ref().is_some_and(|path| {
+                !(path.starts_with('/') || path.starts_with("~/")) || path.contains('\0')
+            }) {
+                return Err(settings::invalid(
+                    &path,
+                    format!("targets.{name}.helper_dir must start with / or ~/"),
+                )
+                .into());
+            }
+        }
+        Ok(this)
+    }
+
+    pub(super) fn for_target(&self, name: &str) -> TargetSettings {
+        // `ssh://` names a bare host with its user, and that must be the same target.
+        let by_host = || self.targets.get(name.rsplit('@').next()?);
+        let Overrides { keep_warm, helper_dir } =
+            self.targets.get(name).or_else(by_host).cloned().unwrap_or_default();
+        TargetSettings {
+            keep_warm: keep_warm.or(self.keep_warm).unwrap_or(DEFAULT_KEEP_WARM),
+            helper_dir,
+        }
+    }
+}

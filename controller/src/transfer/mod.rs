@@ -1,0 +1,325 @@
+//! `copy` and `move`, between any two machines.
+
+mod relay;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use longreach_protocol::ops::{
+    self, Consent, Destination, End, Export, Import, Placement, Remarks, Source, SourcePath,
+    TransferReply, Verb,
+};
+
+use crate::approval::Round;
+use crate::client::{Site, group, locations};
+use crate::{
+    Client, Code, Counts, Effect, Error, Filter, Kind, Location, Place, Progress, Removal, Result,
+    Step,
+};
+
+/// Is told how a transfer is going.
+pub type Observer = Arc<dyn Fn(TransferEvent) + Send + Sync>;
+
+/// What an [`Observer`] is told.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum TransferEvent {
+    /// Comes about ten times a second.
+    Progress(Progress),
+    /// A copy's dry run would write this.
+    WouldWrite {
+        /// Its place at the destination.
+        location: Location,
+        /// What it is.
+        kind: Kind,
+        /// Something else has that name now.
+        replaces: bool,
+    },
+}
+
+/// How to [copy](Client::copy).
+#[derive(Clone, Default)]
+pub struct CopyOptions {
+    /// What to take and what to leave out.
+    pub filter: Filter,
+    /// Also leave out `.git` and what Git ignores.
+    pub gitignore: bool,
+    /// Check, compare and report, but change nothing.
+    pub dry_run: bool,
+    /// Is told how it is going.
+    pub observer: Option<Observer>,
+}
+
+/// How to [move](Client::move_to).
+#[derive(Clone, Default)]
+pub struct MoveOptions {
+    /// Check and report, but change nothing.
+    pub dry_run: bool,
+    /// Approve in advance. What is protected stays so, and a hook can still refuse.
+    pub yes: bool,
+    /// Is told how it is going.
+    pub observer: Option<Observer>,
+}
+
+/// What a copy or a move did, or would do.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct TransferReport {
+    /// The resulting path, or the directory if there are several.
+    pub destination: Location,
+    /// What was written and what was there already.
+    pub counts: Counts,
+    /// Entries that a filter left out. A directory counts once.
+    pub filtered: u64,
+    /// Entries that could not be copied.
+    pub failed: u64,
+    /// Why, for the first hundred of each end.
+    pub problems: Vec<Error>,
+    /// Entries that were written without one of their attributes: the first hundred.
+    pub notes: Vec<Error>,
+    /// What a move took away: its sources, and the directories that it replaced.
+    pub steps: Vec<Step>,
+    /// The move was a rename, so no content was copied.
+    pub renamed: bool,
+}
+
+impl TransferReport {
+    fn merge(mut self, other: Self) -> Self {
+        self.counts += other.counts;
+        self.filtered += other.filtered;
+        self.failed += other.failed;
+        self.problems.extend(other.problems);
+        self.notes.extend(other.notes);
+        self.steps.extend(other.steps);
+        self.renamed &= other.renamed;
+        self
+    }
+}
+
+impl Client {
+    /// Copies files and trees, with their modes, times, holes and links.
+    ///
+    /// `destination` is the resulting path. With several sources, or when it is spelled as a
+    /// directory (`dir/`, `.`, `~`, `vps:`), it is the directory to put them in. Directories are
+    /// merged, and files whose content differs are replaced, each only by a whole and verified one.
+    /// A source that does not exist is expanded as a glob.
+    ///
+    /// If single entries cannot be copied, the rest is, and the error is [`Code::Incomplete`] with
+    /// a [report](Error::report).
+    ///
+    /// ```
+    /// # use longreach::{Client, CopyOptions, Filter, Place};
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let scratch = tempfile::tempdir()?;
+    /// # std::fs::create_dir(scratch.path().join("src"))?;
+    /// # for name in ["src/main.c", "src/main.o"] { std::fs::write(scratch.path().join(name), name)?; }
+    /// # let client = Client::new();
+    /// # let (sources, backup) = ([Place::local(&scratch).join("src")], Place::local(&scratch).join("backup"));
+    /// let filter = Filter { exclude: vec!["*.o".into()], ..Default::default() };
+    /// let options = CopyOptions { filter, ..Default::default() };
+    /// let first = client.copy(&sources, &backup, &options).await?;
+    /// assert_eq!((first.counts.files, first.filtered), (1, 1));
+    ///
+    /// let second = client.copy(&sources, &backup, &options).await?;
+    /// assert_eq!((second.counts.files, second.counts.unchanged), (0, 1));
+    /// # Ok(()) }
+    /// ```
+    pub async fn copy(
+        &self,
+        sources: &[Place],
+        destination: &Place,
+        options: &CopyOptions,
+    ) -> Result<TransferReport> {
+        let report = self.transfer(Verb::Copy, sources, destination, options, false).await?;
+        if report.failed == 0 {
+            return Ok(report);
+        }
+        let (entries, tense) = (
+            if report.failed == 1 { "entry" } else { "entries" },
+            if options.dry_run { "can" } else { "could " },
+        );
+        Err(Error::new(
+            Code::Incomplete,
+            format!("{} {entries} {tense}not be copied", report.failed),
+        )
+        .at(&report.destination)
+        .with_effect(if options.dry_run { Effect::NotApplied } else { Effect::Partial })
+        .with_hint("mend the cause and copy again, or leave them out with --exclude")
+        .with_report(report))
+    }
+
+    /// Moves files and trees. `destination` is as for [`Client::copy`], and is replaced if it exists.
+    ///
+    /// Within one filesystem this is a rename. Otherwise the source goes only once the destination
+    /// is durable, and only if nothing in it has changed. A directory or link takes the checks of
+    /// [`Client::delete`], without the exception for temporary places.
+    ///
+    /// ```
+    /// # use longreach::{Client, MoveOptions, Place};
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let scratch = tempfile::tempdir()?;
+    /// # std::fs::write(scratch.path().join("today.log"), "started\n")?;
+    /// # let (client, logs) = (Client::new(), Place::local(&scratch));
+    /// let (today, archive) = (logs.join("today.log"), logs.join("archive/"));
+    /// let report = client.move_to(&[today], &archive, &MoveOptions::default()).await?;
+    /// assert!(report.renamed);
+    /// assert_eq!(client.read(report.destination.place()).await?, b"started\n");
+    /// # Ok(()) }
+    /// ```
+    pub async fn move_to(
+        &self,
+        sources: &[Place],
+        destination: &Place,
+        options: &MoveOptions,
+    ) -> Result<TransferReport> {
+        let MoveOptions { dry_run, yes, observer } = options.clone();
+        self.transfer(
+            Verb::Move,
+            sources,
+            destination,
+            &CopyOptions { dry_run, observer, ..Default::default() },
+            yes,
+        )
+        .await
+    }
+
+    async fn transfer(
+        &self,
+        verb: Verb,
+        sources: &[Place],
+        destination: &Place,
+        options: &CopyOptions,
+        yes: bool,
+    ) -> Result<TransferReport> {
+        let placement = match sources.len() {
+            _ if destination.is_spelled_as_directory() => Placement::Inside,
+            1 => Placement::Exact,
+            _ => Placement::Several,
+        };
+        // Both ends connect at the same time.
+        let (sites, to) = tokio::try_join!(self.locate_all(sources), self.locate(destination))?;
+        let groups = &group(sites);
+        if groups.len() > 1 {
+            check_distinct_names(groups)?;
+        }
+        let job = &Job { client: self, verb, destination, placement, options };
+        let rounds = self.plan_and_apply(groups.len(), (options.dry_run, yes), |index, consent| {
+            job.run(&groups[index], consent)
+        });
+        let reports = rounds.await?.into_iter().map(|round| round.result);
+        let mut report = reports.reduce(TransferReport::merge).expect("there is a source");
+        if groups.len() > 1 {
+            report.destination = to.location;
+        }
+        Ok(report)
+    }
+}
+
+fn source_path(site: &Site) -> SourcePath {
+    SourcePath { path: site.path.clone(), literal_prefix: site.base_length as u32 }
+}
+
+/// The destination checks this too, but sees the sources of only one machine at a time.
+fn check_distinct_names(groups: &[Vec<Site>]) -> Result<()> {
+    let mut names = HashSet::new();
+    groups.iter().flatten().find(|site| !names.insert(source_path(site).name())).map_or(
+        Ok(()),
+        |site| {
+            Err(Error::invalid("another source has the same name")
+                .at(&site.location)
+                .with_hint("give each its own destination"))
+        },
+    )
+}
+
+struct Job<'a> {
+    client: &'a Client,
+    verb: Verb,
+    destination: &'a Place,
+    placement: Placement,
+    options: &'a CopyOptions,
+}
+
+impl Job<'_> {
+    /// Transfers the sources of one machine.
+    async fn run(&self, sources: &[Site], consent: Consent) -> Result<Round<TransferReport>> {
+        // Connections may have been lost while the user thought about the plan.
+        let from = self.client.locate(sources[0].location.place()).await?;
+        let to = self.client.locate(self.destination).await?;
+        let paths: Vec<_> = sources.iter().map(source_path).collect();
+        let destination = Destination {
+            workspace: to.workspace.as_path().into(),
+            path: to.location.path().into(),
+            placement: self.placement,
+            names: paths.iter().map(SourcePath::name).collect(),
+        };
+        let source = Source {
+            workspace: from.workspace.as_path().into(),
+            paths,
+            filter: self.options.filter.clone(),
+            gitignore: self.options.gitignore,
+        };
+        let import = Import { verb: self.verb, destination, consent: consent.clone() };
+        let export = Export { verb: self.verb, source, consent };
+
+        let observe = |event| self.observe(event, &to.location);
+        let reply = if Arc::ptr_eq(&from.connection, &to.connection) {
+            let anywhere = || locations(sources).chain([&to.location]);
+            relay::within(&to, export, import, observe)
+                .await
+                .map_err(|cause| Error::remote(cause, anywhere()))?
+        } else {
+            relay::between(&from, export, &to, import, observe).await.map_err(|(end, cause)| {
+                match end {
+                    End::Source => Error::remote(cause, locations(sources)),
+                    End::Destination => to.error(cause),
+                }
+            })?
+        };
+        Ok(describe(reply, sources, &to))
+    }
+
+    fn observe(&self, event: ops::TransferEvent, destination: &Location) {
+        let Some(observer) = &self.options.observer else { return };
+        match event {
+            ops::TransferEvent::Progress(progress) => observer(TransferEvent::Progress(progress)),
+            ops::TransferEvent::Planned(entries) if self.options.dry_run => {
+                for ops::PlannedEntry { path, kind, replaces } in entries {
+                    observer(TransferEvent::WouldWrite {
+                        location: destination.relate(path.as_path()),
+                        kind,
+                        replaces,
+                    });
+                }
+            }
+            ops::TransferEvent::Planned(_) => {}
+        }
+    }
+}
+
+fn describe(reply: TransferReply, sources: &[Site], to: &Site) -> Round<TransferReport> {
+    let TransferReply { export, import, renamed } = reply;
+    let destination = to.location.relate(import.path.as_path());
+    let moved = Removal::from_reply(export.outcome.removals, locations(sources));
+    let replaced = Removal::from_reply(import.outcome.removals, std::iter::once(&to.location));
+    let moved = moved.into_iter().map(|removal| Step::Move(removal, destination.clone()));
+    let steps: Vec<_> = moved.chain(replaced.into_iter().map(Step::Replace)).collect();
+
+    let at_destination = |remarks: Remarks| remarks.first.into_iter().map(|cause| to.error(cause));
+    let failed = export.problems.count.saturating_add(import.problems.count);
+    let at_source =
+        export.problems.first.into_iter().map(|cause| Error::remote(cause, locations(sources)));
+    let report = TransferReport {
+        destination,
+        counts: import.counts,
+        filtered: export.filtered,
+        failed,
+        problems: at_source.chain(at_destination(import.problems)).collect(),
+        notes: at_destination(import.notes).collect(),
+        steps: steps.clone(),
+        renamed,
+    };
+    Round { steps, applied: import.outcome.applied, result: report }
+}

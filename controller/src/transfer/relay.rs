@@ -1,0 +1,79 @@
+//! Connects the two ends of a transfer.
+
+use longreach_protocol::ops::{
+    Demand, End, Export, Import, ImportOutput, Transfer, TransferEvent, TransferReply,
+};
+use longreach_protocol::{Call, Effect, Error, Operation, Result};
+
+use crate::client::Site;
+
+/// Both ends are on one connection, so its helper runs them by itself.
+pub(super) async fn within(
+    site: &Site,
+    export: Export,
+    import: Import,
+    observe: impl Fn(TransferEvent),
+) -> Result<TransferReply> {
+    let mut call = site.connection.session.open(Transfer { export, import }).await?;
+    while let Some(event) =
+        call.output.recv().await.map_err(|error| error.with_effect(Effect::Unknown))?
+    {
+        observe(event);
+    }
+    call.reply.wait().await
+}
+
+/// Passes content one way, still compressed, and wants the other way.
+pub(super) async fn between(
+    from: &Site,
+    export: Export,
+    to: &Site,
+    import: Import,
+    observe: impl Fn(TransferEvent),
+) -> Result<TransferReply, (End, Error)> {
+    let may_write = import.mutates();
+    let Call { input: mut demands, output: mut offers, reply: mut exported } =
+        from.connection.session.open(export).await.map_err(|error| (End::Source, error))?;
+    let Call { input: mut to_importer, output: mut from_importer, reply: mut imported } =
+        to.connection.session.open(import).await.map_err(|error| (End::Destination, error))?;
+    let (cancel_export, cancel_import) = (exported.canceller(), imported.canceller());
+
+    let forward = async {
+        if offers.relay(&mut to_importer).await.is_err() {
+            cancel_export();
+        }
+        let reply = exported.wait().await;
+        // An importer that has not ended by now never will by itself.
+        cancel_import();
+        reply
+    };
+    let backward = async {
+        let reply = loop {
+            match from_importer.recv().await {
+                // If the exporter has ended, `forward` finds out why.
+                Ok(Some(ImportOutput::Wants(wants))) => {
+                    drop(demands.send(&Demand::Wants(wants)).await)
+                }
+                Ok(Some(ImportOutput::Event(event))) => observe(event),
+                Ok(None) => break imported.wait().await,
+                Err(error) => {
+                    break Err(error.with_effect(if may_write {
+                        Effect::Unknown
+                    } else {
+                        Effect::NotApplied
+                    }));
+                }
+            }
+        };
+        match &reply {
+            Ok(reply) => {
+                let stored = may_write && reply.outcome.applied && reply.problems.count == 0;
+                demands.send(&Demand::Finish { stored }).await.ok();
+            }
+            Err(_) => cancel_export(),
+        }
+        reply
+    };
+    let (exported, imported) = tokio::join!(forward, backward);
+    TransferReply::combine(exported, imported)
+}

@@ -1,0 +1,23 @@
+use std::path::PathBuf;
+
+use crate::settings;
+
+/// What the environment says about the account that the helper runs as.
+///
+/// It comes from variables, since a static binary cannot look up accounts in LDAP and the like.
+pub(crate) struct Account {
+    pub(crate) home: PathBuf,
+    pub(crate) temp: PathBuf,
+    /// Holds the global `deletion.json`.
+    pub(crate) settings: PathBuf,
+    /// The running helper. Empty in the controller's process.
+    pub(crate) executable: PathBuf,
+}
+
+impl Account {
+    pub(crate) fn current(executable: PathBuf) -> Self {
+        let home = settings::home();
+        let settings = settings::global_directory(&home);
+        Self { home, temp: std::env::temp_dir(), settings, executable }
+    }
+}

@@ -1,0 +1,31 @@
+use longreach_protocol::Result;
+use longreach_protocol::ops::{Delete, Outcome};
+
+use crate::dispatch::{Context, Handle, Stream};
+use crate::fs::Anchor;
+use crate::policy::{self, Policy, Purpose};
+
+impl Handle for Delete {
+    fn handle(self, context: Context, _: Stream<Self>) -> Result<Outcome> {
+        let mut policy = Policy::new(context, self.workspace.as_path());
+        let mut doomed = Vec::new();
+        for path in &self.paths {
+            doomed.push(policy.plan(Anchor::resolve(path.as_path())?, Purpose::Delete)?);
+        }
+        // Naming something twice, or with a directory that holds it, is harmless.
+        let mut covered = policy::covered(&doomed).into_iter();
+        doomed.retain(|_| covered.next() == Some(false));
+        doomed.iter().try_for_each(|doomed| doomed.check_removable())?;
+
+        let removals: Vec<_> = doomed.iter().map(|doomed| doomed.removal.clone()).collect();
+        let Some(permit) = policy::authorize(&removals, &self.consent)? else {
+            return Ok(Outcome { removals, applied: false });
+        };
+        for (done, doomed) in doomed.iter().enumerate() {
+            doomed
+                .remove(&permit, context.cancellation)
+                .map_err(|error| error.after_changes(done > 0))?;
+        }
+        Ok(Outcome { removals, applied: true })
+    }
+}

@@ -1,0 +1,121 @@
+//! Gives each request to its handler, on a thread of its own.
+
+use std::path::PathBuf;
+use std::sync::{Arc, Weak};
+
+use longreach_protocol::{
+    Cancellation, Exchange, Frame, FrameSink, Hello, Operation, Receiver, Request, Result, Sender,
+    Server, Session, for_all_operations,
+};
+use parking_lot::Mutex;
+
+use crate::account::Account;
+
+/// What every handler may consult.
+#[derive(Clone, Copy)]
+pub(crate) struct Context<'a> {
+    pub(crate) account: &'a Account,
+    pub(crate) cancellation: &'a Cancellation,
+}
+
+/// An operation's own messages.
+pub(crate) struct Stream<O: Operation> {
+    pub(crate) input: Receiver<O::Input>,
+    pub(crate) output: Mutex<Sender<O::Output>>,
+}
+
+/// Carries out an operation. It may block.
+pub(crate) trait Handle: Operation + Sized {
+    fn handle(self, context: Context, stream: Stream<Self>) -> Result<Self::Reply>;
+}
+
+/// Serves one connection.
+pub struct Helper {
+    server: Arc<Server>,
+    account: Arc<Account>,
+}
+
+impl Helper {
+    /// A helper that answers into `sink`, and was started from the file `executable`.
+    pub fn new(sink: Arc<dyn FrameSink>, executable: PathBuf) -> Self {
+        Self { server: Server::new(sink, false), account: Arc::new(Account::current(executable)) }
+    }
+
+    /// A session with a helper in this process, which acts on this machine.
+    pub fn in_process() -> (Arc<Session>, Hello) {
+        let account = Arc::new(Account::current(PathBuf::new()));
+        let hello = hello(&account);
+        let session = Arc::new_cyclic(|session| {
+            let server = Server::new(Arc::new(ToSession(session.clone())), true);
+            Session::new(Arc::new(ToHelper(Self { server, account })), true)
+        });
+        (session, hello)
+    }
+
+    pub fn hello(&self) -> Hello {
+        hello(&self.account)
+    }
+
+    /// Takes a frame from the controller. After an error, the connection must be ended.
+    pub fn deliver(&self, frame: Frame) -> Result<()> {
+        if let Some((request, exchange)) = self.server.deliver(frame)? {
+            let account = self.account.clone();
+            // If there is no thread to be had, dropping the exchange answers with an error.
+            std::thread::Builder::new().spawn(move || dispatch(request, exchange, &account)).ok();
+        }
+        Ok(())
+    }
+
+    pub fn cancel_all(&self) {
+        self.server.cancel_all();
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.server.is_idle()
+    }
+}
+
+fn hello(account: &Account) -> Hello {
+    Hello {
+        home: account.home.as_path().into(),
+        executable: account.executable.as_path().into(),
+        pid: std::process::id(),
+    }
+}
+
+fn answer<O: Handle>(operation: O, exchange: Exchange, account: &Account) {
+    exchange.answer(operation, |operation, input, output, cancellation| {
+        let stream = Stream { input, output: Mutex::new(output) };
+        operation.handle(Context { account, cancellation: &cancellation }, stream)
+    });
+}
+
+macro_rules! define_dispatch {
+    ($($operation:ident),*) => {
+        fn dispatch(request: Request, exchange: Exchange, account: &Account) {
+            match request {
+                $(Request::$operation(operation) => answer(*operation, exchange, account)),*
+            }
+        }
+    };
+}
+
+for_all_operations!(define_dispatch);
+
+struct ToHelper(Helper);
+
+impl FrameSink for ToHelper {
+    fn send(&self, frame: Frame) {
+        self.0.deliver(frame).expect("both ends are this build");
+    }
+}
+
+struct ToSession(Weak<Session>);
+
+impl FrameSink for ToSession {
+    fn send(&self, frame: Frame) {
+        if let Some(session) = self.0.upgrade() {
+            session.deliver(frame).expect("both ends are this build");
+        }
+    }
+}

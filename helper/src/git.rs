@@ -1,0 +1,87 @@
+//! What Git knows about a path.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use git2::{ErrorCode, Index, Repository, RepositoryOpenFlags};
+
+/// The root of the nearest worktree at or above `directory`.
+///
+/// Layout is read without libgit2, so that a repository that it refuses is still protected.
+pub fn worktree_around(directory: &Path) -> Option<&Path> {
+    directory.ancestors().find(|root| {
+        let dot_git = root.join(".git");
+        dot_git.is_file() || dot_git.join("HEAD").symlink_metadata().is_ok()
+    })
+}
+
+/// A worktree's `.git`, and the private and the common Git directory that it may lead to.
+pub(crate) fn control_paths(root: &Path) -> Vec<PathBuf> {
+    let pointer = |file: &Path, label: &str| {
+        let text = std::fs::read(file).ok()?;
+        let path = text.strip_prefix(label.as_bytes())?.trim_ascii();
+        Some(file.parent()?.join(OsStr::from_bytes(path)))
+    };
+    let dot_git = root.join(".git");
+    let private = pointer(&dot_git, "gitdir:").unwrap_or_else(|| dot_git.clone());
+    let common = pointer(&private.join("commondir"), "");
+    [dot_git, private].into_iter().chain(common).collect()
+}
+
+/// Whether `directory` is some repository's Git directory, bare or not.
+pub(crate) fn is_git_directory(directory: &Path) -> bool {
+    directory.file_name() == Some(".git".as_ref())
+        || BARE_REPOSITORY.iter().all(|name| directory.join(name).symlink_metadata().is_ok())
+}
+
+/// The names by which Git itself knows a Git directory, in sorted order.
+pub(crate) const BARE_REPOSITORY: [&str; 3] = ["HEAD", "objects", "refs"];
+
+/// A worktree's index and HEAD.
+pub(crate) struct Tracking {
+    repository: Repository,
+    index: Index,
+}
+
+impl Tracking {
+    pub(crate) fn open(root: &Path) -> Result<Self, git2::Error> {
+        let repository = Repository::open_ext(root, RepositoryOpenFlags::NO_SEARCH, [""; 0])?;
+        Ok(Self { index: repository.index()?, repository })
+    }
+
+    /// Whether the index or HEAD has an entry at or below `relative`.
+    pub(crate) fn covers(&self, relative: &Path) -> Result<bool, git2::Error> {
+        let path = relative.as_os_str().as_bytes();
+        let first_with = |prefix: &[u8]| match self.index.find_prefix(prefix) {
+            Ok(position) => Ok(self.index.get(position)),
+            Err(error) if error.code() == ErrorCode::NotFound => Ok(None),
+            Err(error) => Err(error),
+        };
+        if first_with(path)?.is_some_and(|entry| entry.path == path)
+            || first_with(&[path, b"/"].concat())?.is_some()
+        {
+            return Ok(true);
+        }
+        match self.repository.head().and_then(|head| head.peel_to_tree()?.get_path(relative)) {
+            Ok(_) => Ok(true),
+            Err(error) if matches!(error.code(), ErrorCode::NotFound | ErrorCode::UnbornBranch) => {
+                Ok(false)
+            }
+            Err(error) => Err(error),
+        }
+    }
+}
+
+/// Whether a checkout may have brought `file`: Git tracks it or a link on the way to it, or cannot say.
+pub fn may_have_brought(file: &Path) -> bool {
+    let is_tracked = |path: &Path| {
+        let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else { return false };
+        let Ok(parent) = parent.canonicalize() else { return true };
+        worktree_around(&parent).is_some_and(|root| {
+            let relative = parent.strip_prefix(root).expect("an ancestor").join(name);
+            Tracking::open(root).and_then(|tracking| tracking.covers(&relative)).unwrap_or(true)
+        })
+    };
+    file.ancestors().filter(|path| *path == file || path.is_symlink()).any(is_tracked)
+}

@@ -1,0 +1,161 @@
+//! Searches inside files.
+
+use std::fs::File;
+use std::io::{self, Read};
+
+use grep::matcher::Matcher;
+use grep::regex::RegexMatcher;
+use grep::searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
+use longreach_protocol::ops::{Report, SearchEvent};
+use longreach_protocol::{Error, Result};
+
+use super::results::ResultWriter;
+use super::walk::{Candidate, Walk};
+
+/// A file with a longer line, counting its context, becomes a note.
+const MAX_LINE: usize = 128 << 20;
+
+/// Enough to mark up any line that a person reads.
+const MAX_SPANS: usize = 100;
+
+pub(super) trait LineMatcher: Matcher + Clone + Send + Sync {
+    /// Where in a matching line its first matches are.
+    fn spans(&self, line: &[u8]) -> Vec<(u32, u32)>;
+}
+
+impl LineMatcher for RegexMatcher {
+    fn spans(&self, line: &[u8]) -> Vec<(u32, u32)> {
+        let mut spans = Vec::new();
+        let collect = |found: grep::matcher::Match| {
+            spans.push((found.start() as u32, found.end() as u32));
+            spans.len() < MAX_SPANS
+        };
+        self.find_iter(line, collect).expect("a regex matcher has no errors");
+        spans
+    }
+}
+
+pub(super) fn search(walk: &Walk, matcher: &impl LineMatcher) -> Result<()> {
+    let options = walk.options;
+    let mut builder = SearcherBuilder::new();
+    builder.heap_limit(Some(MAX_LINE)).line_number(options.report == Report::Lines);
+    if options.report == Report::Lines {
+        builder.before_context(options.before).after_context(options.after);
+    }
+    walk.run(|| {
+        // A matcher of its own keeps the thread out of the others' scratch space.
+        let (mut searcher, matcher, mut writer) =
+            (builder.build(), matcher.clone(), walk.results.writer());
+        move |file: Candidate| {
+            let (path, writer) = (file.path, &mut writer);
+            let mut sink = FileSink {
+                walk,
+                file,
+                matcher: &matcher,
+                writer,
+                started: false,
+                matches: 0,
+                binary: false,
+            };
+            let searched = sink.search(&mut searcher);
+            sink.writer.count_file();
+            sink.writer.end_file();
+            if let Err(error) = searched {
+                walk.results.note(Error::io("read it", error).at(path));
+            }
+        }
+    });
+    Ok(())
+}
+
+/// Ends early once the search is cancelled, however large the file.
+struct Interruptible<'a>(File, &'a Walk<'a>);
+
+impl Read for Interruptible<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.1.results.is_abandoned() { Ok(0) } else { self.0.read(buffer) }
+    }
+}
+
+struct FileSink<'a, 'w, M> {
+    walk: &'a Walk<'a>,
+    file: Candidate<'a>,
+    matcher: &'a M,
+    writer: &'a mut ResultWriter<'w>,
+    started: bool,
+    matches: u64,
+    binary: bool,
+}
+
+impl<M: LineMatcher> FileSink<'_, '_, M> {
+    fn search(&mut self, searcher: &mut Searcher) -> io::Result<()> {
+        // As in ripgrep: a binary file that was only come across is dropped at its first NUL.
+        let named = self.file.is_named();
+        searcher.set_binary_detection(if named {
+            BinaryDetection::convert(0)
+        } else {
+            BinaryDetection::quit(0)
+        });
+        let reader = Interruptible(File::open(self.file.path)?, self.walk);
+        searcher.search_reader(self.matcher, reader, &mut *self)?;
+
+        match self.walk.options.report {
+            _ if self.matches == 0 => self.writer.retract_file(),
+            Report::Lines if self.binary => {
+                self.start();
+                self.writer.push(SearchEvent::Binary, b"");
+            }
+            Report::Lines => {}
+            _ if (self.binary && !named) || !self.walk.results.claim() => {}
+            Report::Name => self.start(),
+            Report::Count => {
+                self.start();
+                self.writer.push(SearchEvent::Count(self.matches), b"");
+            }
+        }
+        Ok(())
+    }
+
+    fn start(&mut self) {
+        if !std::mem::replace(&mut self.started, true) {
+            self.writer.start_file(self.file.root, self.file.relative);
+        }
+    }
+
+    fn line(&mut self, number: Option<u64>, bytes: &[u8], is_match: bool) {
+        let text = bytes.strip_suffix(b"\n").unwrap_or(bytes);
+        let spans =
+            if is_match && self.walk.options.spans { self.matcher.spans(text) } else { Vec::new() };
+        self.start();
+        self.writer.line(number.expect("lines are counted"), text, is_match, spans);
+    }
+}
+
+impl<M: LineMatcher> Sink for FileSink<'_, '_, M> {
+    type Error = io::Error;
+
+    fn matched(&mut self, _: &Searcher, found: &SinkMatch) -> io::Result<bool> {
+        let report = self.walk.options.report;
+        if report == Report::Lines && !self.walk.results.claim() {
+            return Ok(false);
+        }
+        self.matches += 1;
+        if report == Report::Lines && !self.binary {
+            self.line(found.line_number(), found.bytes(), true);
+            return Ok(true);
+        }
+        Ok(report == Report::Count)
+    }
+
+    fn context(&mut self, _: &Searcher, context: &SinkContext) -> io::Result<bool> {
+        if !self.binary {
+            self.line(context.line_number(), context.bytes(), false);
+        }
+        Ok(true)
+    }
+
+    fn binary_data(&mut self, _: &Searcher, _: u64) -> io::Result<bool> {
+        self.binary = true;
+        Ok(true)
+    }
+}

@@ -1,0 +1,39 @@
+//! `search`, with ripgrep's walker and searcher.
+
+mod boolean;
+mod content;
+mod names;
+mod pattern;
+mod results;
+mod walk;
+
+use std::time::Duration;
+
+use longreach_protocol::Result;
+use longreach_protocol::ops::{Query, Search, SearchSummary};
+
+use crate::channel::with_ticker;
+use crate::dispatch::{Context, Handle, Stream};
+use boolean::BooleanMatcher;
+use results::Results;
+use walk::Walk;
+
+/// Results wait at most this long for others to share a message with.
+const FLUSH_INTERVAL: Duration = Duration::from_millis(20);
+
+impl Handle for Search {
+    fn handle(self, context: Context, stream: Stream<Self>) -> Result<SearchSummary> {
+        let options = &self.options;
+        let results = Results::new(&stream.output, options.limit, context.cancellation);
+        let walk = Walk::new(&self.roots, options, &results)?;
+        let search = || match &self.query {
+            Query::Literal(text) => content::search(&walk, &pattern::literal(text, options)?),
+            Query::Regex(regex) => content::search(&walk, &pattern::regex(regex, options)?),
+            Query::Boolean(steps) => content::search(&walk, &BooleanMatcher::new(steps, options)?),
+            Query::FileGlob(glob) => names::by_glob(&walk, glob),
+            Query::FileFuzzy(text) => names::by_likeness(&walk, text),
+        };
+        with_ticker(FLUSH_INTERVAL, || results.flush_if_free(), search)?;
+        results.finish()
+    }
+}

@@ -1,0 +1,37 @@
+//! Compiles patterns the way ripgrep does.
+
+use grep::regex::{ErrorKind, RegexMatcher, RegexMatcherBuilder};
+use longreach_protocol::ops::{Case, SearchOptions};
+use longreach_protocol::{Code, Error, Result};
+
+pub(super) fn literal(text: &str, options: &SearchOptions) -> Result<RegexMatcher> {
+    any_literal(&[text], options.case, options.word)
+}
+
+pub(super) fn any_literal(texts: &[&str], case: Case, word: bool) -> Result<RegexMatcher> {
+    builder(case, word).fixed_strings(true).build_many(texts).map_err(invalid)
+}
+
+pub(super) fn regex(pattern: &str, options: &SearchOptions) -> Result<RegexMatcher> {
+    builder(options.case, options.word).build(pattern).map_err(invalid)
+}
+
+fn builder(case: Case, word: bool) -> RegexMatcherBuilder {
+    let mut builder = RegexMatcherBuilder::new();
+    builder
+        .multi_line(true)
+        .line_terminator(Some(b'\n'))
+        .case_smart(case == Case::Smart)
+        .case_insensitive(case == Case::Insensitive)
+        .word(word);
+    builder
+}
+
+fn invalid(error: grep::regex::Error) -> Error {
+    match error.kind() {
+        ErrorKind::NotAllowed(_) => Error::new(Code::InvalidInput, "a pattern cannot span lines")
+            .hint("search for one of its lines"),
+        _ => Error::new(Code::InvalidInput, error.to_string())
+            .hint("this is Rust's regex syntax; -F searches for text as it stands"),
+    }
+}

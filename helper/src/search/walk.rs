@@ -1,0 +1,148 @@
+//! Chooses the files to search.
+
+use std::path::Path;
+
+use ignore::overrides::{Override, OverrideBuilder};
+use ignore::{WalkBuilder, WalkState};
+use longreach_protocol::ops::{SearchOptions, SearchRoot};
+use longreach_protocol::{Code, Error, Result};
+
+use super::results::Results;
+use crate::fs::{self, PathFilter};
+
+/// A file to search.
+pub(super) struct Candidate<'a> {
+    pub(super) root: u32,
+    pub(super) path: &'a Path,
+    /// Below the root. Empty for a file that was named itself.
+    pub(super) relative: &'a Path,
+}
+
+impl Candidate<'_> {
+    pub(super) fn is_named(&self) -> bool {
+        self.relative.as_os_str().is_empty()
+    }
+}
+
+pub(super) struct Walk<'a> {
+    /// Each root, with its globs if it is a directory.
+    roots: Vec<(&'a Path, Option<Override>)>,
+    filter: PathFilter,
+    pub(super) options: &'a SearchOptions,
+    pub(super) results: &'a Results<'a>,
+}
+
+impl<'a> Walk<'a> {
+    /// Checks every root and glob, so that a mistake in one fails before any result.
+    pub(super) fn new(
+        roots: &'a [SearchRoot],
+        options: &'a SearchOptions,
+        results: &'a Results<'a>,
+    ) -> Result<Self> {
+        let check = |root: &'a SearchRoot| {
+            let path = root.path.as_path();
+            let found = path.metadata().map_err(|error| fs::unreachable_path(path, error))?;
+            if !found.is_dir() && !found.is_file() {
+                return Err(
+                    Error::new(Code::WrongKind, "it is no directory or regular file").at(path)
+                );
+            }
+            nix::unistd::access(path, nix::unistd::AccessFlags::R_OK)
+                .map_err(|error| Error::io("read it", error).at(path))?;
+            Ok((path, found.is_dir().then(|| overrides(root, &options.globs)).transpose()?))
+        };
+        let roots = roots.iter().map(check).collect::<Result<_>>()?;
+        Ok(Self { roots, filter: PathFilter::new(&options.filter)?, options, results })
+    }
+
+    /// Calls a visitor for every file. Each thread makes its own.
+    pub(super) fn run<V: FnMut(Candidate) + Send>(&self, new_visitor: impl Fn() -> V + Sync) {
+        let mut visit_named = None;
+        for (root, (path, overrides)) in (0..).zip(&self.roots) {
+            match overrides {
+                _ if self.results.should_stop() => break,
+                Some(overrides) => self.walk_directory(root, path, overrides, &new_visitor),
+                None => {
+                    let candidate = Candidate { root, path, relative: Path::new("") };
+                    visit_named.get_or_insert_with(&new_visitor)(candidate);
+                }
+            }
+        }
+    }
+
+    fn walk_directory<V: FnMut(Candidate) + Send>(
+        &self,
+        root: u32,
+        directory: &Path,
+        overrides: &Override,
+        new_visitor: &(impl Fn() -> V + Sync),
+    ) {
+        let directory: std::path::PathBuf = directory.components().collect();
+        let mut builder = WalkBuilder::new(&directory);
+        builder
+            .standard_filters(!self.options.no_ignore)
+            .hidden(!self.options.hidden)
+            .overrides(overrides.clone())
+            .current_dir(&directory);
+        if !self.options.no_ignore {
+            builder.add_custom_ignore_filename(".rgignore");
+        }
+        let directory = &directory;
+        builder.build_parallel().run(|| {
+            let mut visit = new_visitor();
+            Box::new(move |entry| {
+                match entry {
+                    _ if self.results.should_stop() => return WalkState::Quit,
+                    Err(error) => self.results.note(describe(error)),
+                    Ok(entry) if entry.depth() == 0 => {}
+                    Ok(entry) => {
+                        let (path, kind) = (entry.path(), entry.file_type());
+                        let relative = below(directory, path);
+                        let is_directory = kind.is_some_and(|kind| kind.is_dir());
+                        if !self.filter.is_empty() && !self.filter.admits(relative, is_directory) {
+                            return WalkState::Skip;
+                        }
+                        if kind.is_some_and(|kind| kind.is_file()) {
+                            visit(Candidate { root, path, relative });
+                        }
+                    }
+                }
+                WalkState::Continue
+            })
+        });
+    }
+}
+
+/// `Path::strip_prefix` for a path that was made by joining, without parsing it again.
+fn below<'a>(directory: &Path, path: &'a Path) -> &'a Path {
+    use std::os::unix::ffi::OsStrExt;
+    let rest = &path.as_os_str().as_bytes()[directory.as_os_str().len()..];
+    Path::new(std::ffi::OsStr::from_bytes(rest.strip_prefix(b"/").unwrap_or(rest)))
+}
+
+/// A glob with a slash is anchored at the root. ripgrep anchors it at the working directory, so one
+/// that starts with the way from there to the root is understood too.
+fn overrides(root: &SearchRoot, globs: &[String]) -> Result<Override> {
+    let mut builder = OverrideBuilder::new(root.path.as_path().components().as_path());
+    for glob in globs {
+        builder.add(glob).map_err(fs::bad_glob)?;
+        let (negation, pattern) = glob.split_at(usize::from(glob.starts_with('!')));
+        let rest = root
+            .relative
+            .as_deref()
+            .and_then(|way| pattern.trim_start_matches('/').strip_prefix(way));
+        if let Some(rest) = rest.filter(|rest| rest.starts_with('/')) {
+            builder.add(&format!("{negation}{rest}")).map_err(fs::bad_glob)?;
+        }
+    }
+    builder.build().map_err(fs::bad_glob)
+}
+
+fn describe(error: ignore::Error) -> Error {
+    match error {
+        ignore::Error::WithDepth { err, .. } => describe(*err),
+        ignore::Error::WithPath { path, err } => describe(*err).at(path),
+        ignore::Error::Io(error) => Error::io("read it", error),
+        other => Error::new(Code::Io, other.to_string()),
+    }
+}

@@ -1,0 +1,128 @@
+//! Makes staged work durable and gives it its final names, a batch at a time.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::os::fd::AsFd;
+use std::sync::Arc;
+
+use longreach_protocol::ops::Counts;
+use longreach_protocol::{ByteString, Cancellation, Error, Result};
+use nix::fcntl::renameat;
+use nix::sys::resource::{Resource, getrlimit};
+
+use super::staging::write_failed;
+use super::survey::{Action, PlacedTree};
+use crate::fs::{self, Directory};
+use crate::platform;
+use crate::policy::Permit;
+
+/// A complete file, link or directory under its staging name.
+pub(super) struct Staged<'a> {
+    pub(super) placed: &'a PlacedTree,
+    pub(super) index: usize,
+    pub(super) parent: Directory,
+    /// A link needs none.
+    pub(super) lock: Option<File>,
+    /// All of it has been synced already.
+    pub(super) durable: bool,
+    pub(super) counts: Counts,
+}
+
+/// How many staged entries one batch may hold open.
+pub(super) fn capacity() -> usize {
+    getrlimit(Resource::RLIMIT_NOFILE).map_or(16, |(limit, _)| (limit / 16).clamp(8, 2048) as usize)
+}
+
+/// More directories than this are synced with their whole filesystem.
+const FEW_DIRECTORIES: usize = 8;
+
+/// Publishes `batch`, and tells `report` how each of it fared. What fails is discarded.
+pub(super) fn publish(
+    batch: Vec<Staged>,
+    permit: &Permit,
+    cancellation: &Cancellation,
+    mut report: impl FnMut(Result<Counts>),
+) -> Result<()> {
+    if let Err(error) = sync_filesystems(batch.iter().filter(|staged| !staged.durable)) {
+        batch.iter().for_each(Staged::discard);
+        return Err(error);
+    }
+    for staged in &batch {
+        let placed = staged.placed;
+        let from = (&staged.parent, &placed.staging_name(staged.index));
+        let renamed = take_place(placed, staged.index, from, &staged.parent, permit, cancellation);
+        if renamed.is_err() {
+            staged.discard();
+        }
+        report(renamed.map(|()| staged.counts).map_err(|error| staged.locate(error)));
+    }
+    let mut seen = HashSet::new();
+    let in_new_parent = |staged: &&Staged| seen.insert(Arc::as_ptr(&staged.parent));
+    let parents: Vec<_> = batch.iter().filter(in_new_parent).collect();
+    let many = parents.len() > FEW_DIRECTORIES;
+    if many {
+        sync_filesystems(batch.iter())?;
+    }
+    parents.iter().filter(|staged| !many || staged.lock.is_none()).try_for_each(|staged| {
+        fs::sync_directory(&staged.parent).map_err(|error| staged.locate(write_failed(error)))
+    })
+}
+
+fn sync_filesystems<'a>(batch: impl Iterator<Item = &'a Staged<'a>>) -> Result<()> {
+    let mut devices = HashSet::new();
+    for staged in batch {
+        let Some(lock) = &staged.lock else { continue };
+        fs::metadata(lock)
+            .and_then(|found| {
+                if devices.insert(found.identity.device) {
+                    platform::sync_filesystem(lock)
+                } else {
+                    Ok(())
+                }
+            })
+            .map_err(|error| staged.locate(write_failed(error)))?;
+    }
+    Ok(())
+}
+
+/// Renames `from` to the final name of the entry at `index`, in `parent`. Only what the survey
+/// found there can be replaced.
+pub(super) fn take_place(
+    placed: &PlacedTree,
+    index: usize,
+    (from_parent, from): (&Directory, &ByteString),
+    parent: &Directory,
+    permit: &Permit,
+    cancellation: &Cancellation,
+) -> Result<()> {
+    let (from, to) = (from.as_path(), placed.final_name(index).as_path());
+    let rename_new = || {
+        platform::rename_new(from_parent.as_fd(), from, parent.as_fd(), to).map_err(write_failed)
+    };
+    match (placed.slots[index].action, &placed.replaced) {
+        (Action::Create, _) => rename_new(),
+        (_, Some(old)) if old.removal.entries > 1 => {
+            let aside = old.set_aside(permit, cancellation)?;
+            match rename_new() {
+                // The old tree may only go once its successor's name is on the disk.
+                Ok(()) => fs::sync_directory(parent)
+                    .map_err(write_failed)
+                    .and_then(|()| aside.remove())
+                    .map_err(|error| error.after_changes(true)),
+                Err(error) => Err(aside.restore(error)),
+            }
+        }
+        _ => renameat(from_parent, from, parent, to).map_err(write_failed),
+    }
+}
+
+impl Staged<'_> {
+    /// Removes it. If that fails, the next run will.
+    pub(super) fn discard(&self) {
+        fs::discard(&self.parent, &self.placed.staging_name(self.index), &|| Ok(())).ok();
+    }
+
+    fn locate(&self, error: Error) -> Error {
+        if error.path.is_some() { error } else { error.at(self.placed.path_of(self.index)) }
+    }
+}

@@ -1,0 +1,78 @@
+use std::sync::Arc;
+
+use longreach_protocol::ops::Offer;
+use longreach_protocol::{ByteString, Error, Identity, Result};
+
+use crate::channel::{Batcher, Inlet, Outlet};
+use crate::fs::Tree;
+
+/// The most entries in one transfer. It bounds what an exporter can make the importer hold.
+pub(super) const MAX_ENTRIES: usize = 10_000_000;
+
+/// Everything that a transfer is to bring. See [`Offer`] for the fields.
+pub(super) struct Manifest {
+    pub(super) trees: Vec<OfferedTree>,
+    pub(super) machine: Option<String>,
+    pub(super) expanded: bool,
+    pub(super) rehearsal: bool,
+}
+
+pub(super) struct OfferedTree {
+    pub(super) name: ByteString,
+    pub(super) ancestors: Vec<Identity>,
+    pub(super) tree: Arc<Tree>,
+}
+
+impl Manifest {
+    pub(super) fn send(self, outlet: &dyn Outlet<Offer>) -> Result<()> {
+        let Self { trees, machine, expanded, rehearsal } = self;
+        for OfferedTree { name, ancestors, tree } in trees {
+            outlet.send(Offer::Tree { name, ancestors })?;
+            let mut batcher = Batcher::new(outlet, Offer::Entries);
+            tree.entries()
+                .iter()
+                .try_for_each(|entry| batcher.push(entry.clone(), entry.weight()))?;
+            batcher.flush()?;
+        }
+        outlet.send(Offer::ManifestEnd { machine, expanded, rehearsal })
+    }
+
+    pub(super) fn receive(inlet: &mut impl Inlet<Offer>) -> Result<Self> {
+        let (mut trees, mut weight) = (Vec::<(_, _, Tree)>::new(), 0);
+        loop {
+            let is_whole = trees.last().is_none_or(|(_, _, tree)| !tree.entries().is_empty());
+            match (inlet.recv()?, trees.last_mut()) {
+                (Offer::Tree { name, ancestors }, _) if is_whole => {
+                    weight += name.len() + size_of_val(&ancestors[..]);
+                    trees.push((name, ancestors, Tree::default()));
+                }
+                (Offer::Entries(entries), Some((_, _, tree))) => {
+                    for entry in entries {
+                        weight += entry.weight();
+                        tree.push(entry)?;
+                    }
+                }
+                (Offer::ManifestEnd { machine, expanded, rehearsal }, _) if is_whole => {
+                    let trees = trees
+                        .into_iter()
+                        .map(|(name, ancestors, tree)| OfferedTree {
+                            name,
+                            ancestors,
+                            tree: tree.into(),
+                        })
+                        .collect();
+                    return Ok(Self { trees, machine, expanded, rehearsal });
+                }
+                _ => return Err(Error::protocol("a manifest out of order")),
+            }
+            if weight > MAX_ENTRIES * 160 {
+                return Err(too_many_entries());
+            }
+        }
+    }
+}
+
+pub(super) fn too_many_entries() -> Error {
+    let message = format!("one transfer takes at most {} million entries", MAX_ENTRIES / 1_000_000);
+    Error::new(longreach_protocol::Code::TooLarge, message).hint("transfer the tree in parts")
+}

@@ -1,0 +1,90 @@
+//! Both ends of a copy or move. The protocol crate describes what they say to each other.
+
+mod batch;
+mod content;
+mod exporter;
+mod glob;
+mod importer;
+mod manifest;
+mod rename;
+mod source;
+mod staging;
+mod survey;
+mod wants;
+mod writer;
+
+use std::sync::mpsc;
+
+use longreach_protocol::ops::{
+    Demand, Export, ExportReply, Import, ImportOutput, ImportReply, Transfer, TransferEvent,
+    TransferReply, Verb,
+};
+use longreach_protocol::{Error, Result};
+
+use crate::channel::{Outlet, join};
+use crate::dispatch::{Context, Handle, Stream};
+use exporter::Exporter;
+use importer::Importer;
+use manifest::Manifest;
+
+impl Handle for Export {
+    fn handle(self, context: Context, mut stream: Stream<Self>) -> Result<ExportReply> {
+        stream.output.get_mut().expect_relay();
+        let exporter = Exporter::prepare(context, &self)?;
+        exporter.check_removable()?;
+        exporter.manifest().send(&stream.output)?;
+        exporter.serve(stream.input, &stream.output)
+    }
+}
+
+impl Handle for Import {
+    fn handle(self, context: Context, mut stream: Stream<Self>) -> Result<ImportReply> {
+        let manifest = Manifest::receive(&mut stream.input)?;
+        Importer::prepare(context, &self, manifest)?.run(stream.input, &stream.output)
+    }
+}
+
+/// What the controller does between two machines: wants go to the exporter, events to the user.
+struct Switch<'a> {
+    demands: mpsc::SyncSender<Demand>,
+    events: &'a dyn Outlet<TransferEvent>,
+}
+
+impl Outlet<ImportOutput> for Switch<'_> {
+    fn send(&self, message: ImportOutput) -> Result<()> {
+        match message {
+            ImportOutput::Wants(wants) => Outlet::send(&self.demands, Demand::Wants(wants)),
+            ImportOutput::Event(event) => self.events.send(event),
+        }
+    }
+}
+
+/// Messages that may wait between the two ends.
+const QUEUE: usize = 16;
+
+impl Handle for Transfer {
+    fn handle(self, context: Context, stream: Stream<Self>) -> Result<TransferReply> {
+        let mut exporter = Exporter::prepare(context, &self.export)?;
+        let mut importer = Importer::prepare(context, &self.import, exporter.manifest())?;
+        let is_move = self.export.verb == Verb::Move;
+        let renamed = if is_move { rename::rename_all(&mut exporter, &mut importer)? } else { 0 };
+        let all_renamed = renamed == importer.survey.trees.len();
+
+        let (offers, offer_inlet) = mpsc::sync_channel(QUEUE);
+        let (demands, demand_inlet) = mpsc::sync_channel(QUEUE);
+        let (export, import) = std::thread::scope(|scope| {
+            let exporting = scope.spawn(move || exporter.serve(demand_inlet, &offers));
+            let switch = Switch { demands, events: &stream.output };
+            let import = importer.run(offer_inlet, &switch);
+            if let Ok(reply) = &import {
+                // An exporter that has failed says so itself.
+                switch.demands.send(Demand::Finish { stored: reply.outcome.applied }).ok();
+            }
+            drop(switch);
+            (join(exporting), import)
+        });
+        TransferReply::combine(export, import)
+            .map(|reply| TransferReply { renamed: all_renamed, ..reply })
+            .map_err(|(_, error): (_, Error)| error.after_changes(renamed > 0))
+    }
+}

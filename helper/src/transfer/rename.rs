@@ -1,0 +1,60 @@
+//! A move within one mount.
+
+use std::os::fd::AsFd;
+
+use longreach_protocol::{Code, Result};
+
+use super::batch::take_place;
+use super::exporter::Exporter;
+use super::importer::{Importer, count};
+use super::staging::write_failed;
+use crate::{fs, platform};
+
+/// Renames every source that can be, takes it off both ends' lists, and says how many there were.
+pub(super) fn rename_all(exporter: &mut Exporter, importer: &mut Importer) -> Result<usize> {
+    let (Some(source_permit), Some(permit)) = (&exporter.permit, &importer.permit) else {
+        return Ok(0);
+    };
+    let (container, created) = importer.survey.create_container()?;
+    let tally = &mut importer.tally;
+    tally.changed |= created;
+
+    let mut renamed = 0;
+    for (source, placed) in exporter.sources.trees.iter_mut().zip(&mut importer.survey.trees) {
+        let doomed = source.doomed.as_ref().expect("a move's sources are doomed");
+        let result = doomed.move_by(source_permit, |anchor| {
+            let parent = anchor.open_parent()?;
+            if platform::crosses_mount(parent.as_fd(), container.as_fd()) {
+                return Ok(false);
+            }
+            match take_place(
+                placed,
+                0,
+                (&parent, &anchor.name),
+                &container,
+                permit,
+                importer.cancellation,
+            ) {
+                // An overlay cannot rename a directory of its lower layer.
+                Err(error) if error.code == Code::CrossDevice => return Ok(false),
+                Err(error) if error.path.is_none() => return Err(error.at(&anchor.path)),
+                result => result?,
+            }
+            [&container, &parent]
+                .into_iter()
+                .try_for_each(fs::sync_directory)
+                .map_err(|error| write_failed(error).at(&placed.path).after_changes(true))?;
+            Ok(true)
+        });
+        if result.map_err(|error| error.after_changes(tally.changed))? {
+            for (entry, slot) in placed.tree.entries().iter().zip(std::mem::take(&mut placed.slots))
+            {
+                tally.counts += count(entry, slot.action);
+            }
+            (source.doomed, tally.changed) = (None, true);
+            renamed += 1;
+        }
+    }
+    exporter.check_removable().map_err(|error| error.after_changes(tally.changed))?;
+    Ok(renamed)
+}

@@ -1,0 +1,191 @@
+//! Finds and scans what a copy or move is to take.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use ignore::{IncrementalIgnore, WalkBuilder};
+use longreach_protocol::ops::{Consent, Export, Remarks, Source, SourcePath, Verb};
+use longreach_protocol::{ByteString, Code, Entry, Error, Kind, Result};
+use nix::fcntl::AtFlags;
+use nix::unistd::{AccessFlags, faccessat};
+
+use super::glob;
+use super::manifest::{MAX_ENTRIES, too_many_entries};
+use crate::dispatch::Context;
+use crate::fs::{self, Anchor, PathFilter, Tree, Visitor};
+use crate::policy::{self, Doomed, Policy, Purpose};
+
+pub(super) struct SourceTree {
+    pub(super) anchor: Anchor,
+    /// What it is called in a destination directory.
+    pub(super) name: ByteString,
+    pub(super) tree: Arc<Tree>,
+    /// The removal that a move still owes.
+    pub(super) doomed: Option<Doomed>,
+}
+
+#[derive(Default)]
+pub(super) struct Sources {
+    pub(super) trees: Vec<SourceTree>,
+    pub(super) expanded: bool,
+    pub(super) filtered: u64,
+    pub(super) problems: Remarks,
+}
+
+impl Sources {
+    pub(super) fn gather(context: Context, export: &Export) -> Result<Self> {
+        let sources = match export.verb {
+            Verb::Copy => Self::for_copy(context, &export.source)?,
+            Verb::Move => Self::for_move(context, export)?,
+        };
+        if sources.trees.iter().map(|source| source.tree.entries().len()).sum::<usize>()
+            > MAX_ENTRIES
+        {
+            return Err(too_many_entries());
+        }
+        Ok(sources)
+    }
+
+    fn for_copy(context: Context, source: &Source) -> Result<Self> {
+        let (mut sources, filter) = (Self::default(), PathFilter::new(&source.filter)?);
+        for path in &source.paths {
+            let missing = match Anchor::resolve(path.path.as_path())
+                .and_then(|anchor| anchor.metadata().map(|_| anchor))
+            {
+                Ok(anchor) => {
+                    sources.add_copy(context, anchor, path.name(), &filter, source.gitignore)?;
+                    continue;
+                }
+                Err(error) if error.code == Code::NotFound => error,
+                Err(error) => return Err(error),
+            };
+            let matches = glob::expand(path, context.cancellation)?;
+            if matches.is_empty() {
+                return Err(missing);
+            }
+            sources.expanded = true;
+            for path in matches {
+                let anchor = Anchor::resolve(&path)?;
+                let name = SourcePath { path: path.into(), literal_prefix: 0 }.name();
+                // The user has not picked these one by one, so the filters apply to them too.
+                if filter.admits(name.as_path(), anchor.metadata()?.kind == Kind::Directory) {
+                    sources.add_copy(context, anchor, name, &filter, source.gitignore)?;
+                } else {
+                    sources.filtered += 1;
+                }
+            }
+        }
+        Ok(sources)
+    }
+
+    fn add_copy(
+        &mut self,
+        context: Context,
+        anchor: Anchor,
+        name: ByteString,
+        filter: &PathFilter,
+        gitignore: bool,
+    ) -> Result<()> {
+        match anchor.metadata()?.kind {
+            Kind::Special => {
+                self.problems.push(special_file(&anchor.path));
+                return Ok(());
+            }
+            Kind::File => faccessat(
+                anchor.open_parent()?,
+                anchor.name.as_path(),
+                AccessFlags::R_OK,
+                AtFlags::empty(),
+            )
+            .map_err(|error| Error::io("read it", error).at(&anchor.path))?,
+            Kind::Directory | Kind::Symlink => {}
+        }
+        let ignored = gitignore.then(|| git_ignored(&anchor.real_path())).flatten();
+        let mut selector = Selector { sources: self, root: &anchor.path, filter, ignored };
+        let tree = Arc::new(fs::scan(&anchor, &mut selector, context.cancellation)?);
+        self.trees.push(SourceTree { anchor, name, tree, doomed: None });
+        Ok(())
+    }
+
+    fn for_move(context: Context, export: &Export) -> Result<Self> {
+        let mut policy = Policy::new(context, export.source.workspace.as_path());
+        let mut all = Vec::new();
+        for source in &export.source.paths {
+            let anchor = Anchor::resolve(source.path.as_path())?;
+            if export.consent != Consent::DryRun {
+                policy::recover(&anchor, context.cancellation)?;
+            }
+            let doomed = policy.plan(anchor, Purpose::Move)?;
+            let is_special = |entry: &Entry| entry.metadata.kind == Kind::Special;
+            if let Some(index) = doomed.tree.entries().iter().position(is_special) {
+                let error = special_file(&doomed.tree.path(&doomed.anchor.path, index));
+                return Err(error.hint("delete it first, or copy the rest"));
+            }
+            all.push(doomed);
+        }
+        if let Some(index) = policy::covered(&all).iter().position(|covered| *covered) {
+            let error = Error::new(Code::Overlap, "it is named twice, or is inside another source");
+            return Err(error.at(&all[index].anchor.path));
+        }
+        let trees = all.into_iter().zip(&export.source.paths).map(|(doomed, source)| SourceTree {
+            anchor: doomed.anchor.clone(),
+            name: source.name(),
+            tree: doomed.tree.clone(),
+            doomed: Some(doomed),
+        });
+        Ok(Self { trees: trees.collect(), ..Self::default() })
+    }
+}
+
+fn special_file(path: &Path) -> Error {
+    Error::new(Code::WrongKind, "a FIFO, socket or device cannot be transferred").at(path)
+}
+
+/// Git's ignore rules as they apply at `root`, which need not be in a repository.
+fn git_ignored(root: &Path) -> Option<IncrementalIgnore> {
+    let mut builder = WalkBuilder::new(root);
+    // Outside a repository, no ignore file above the root has a say.
+    let in_repository = crate::git::worktree_around(root).is_some();
+    builder
+        .hidden(false)
+        .ignore(false)
+        .require_git(in_repository)
+        .parents(in_repository)
+        .current_dir(root);
+    builder.build_matchers().pop()
+}
+
+struct Selector<'a> {
+    sources: &'a mut Sources,
+    root: &'a Path,
+    filter: &'a PathFilter,
+    ignored: Option<IncrementalIgnore>,
+}
+
+impl Visitor for Selector<'_> {
+    fn admit(&mut self, relative: &Path, entry: &Entry) -> bool {
+        let is_directory = entry.metadata.kind == Kind::Directory;
+        let is_ignored = |rules: &mut IncrementalIgnore| {
+            *entry.name == *b".git" || rules.matched(relative, is_directory).is_ignore()
+        };
+        if !self.filter.admits(relative, is_directory)
+            || self.ignored.as_mut().is_some_and(is_ignored)
+        {
+            self.sources.filtered += 1;
+            return false;
+        }
+        if entry.metadata.kind == Kind::Special {
+            self.sources.problems.push(special_file(&self.root.join(relative)));
+        }
+        entry.metadata.kind != Kind::Special
+    }
+
+    fn keep_empty(&mut self, relative: &Path) -> bool {
+        self.filter.includes(relative, true)
+    }
+
+    fn unreadable(&mut self, error: Error) -> Result<()> {
+        self.sources.problems.push(error);
+        Ok(())
+    }
+}

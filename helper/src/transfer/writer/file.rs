@@ -1,0 +1,139 @@
+//! Receives one regular file.
+
+use std::fs::File;
+use std::sync::atomic::Ordering::Relaxed;
+
+use longreach_protocol::ops::{Counts, Piece};
+use longreach_protocol::{Code, Error, Metadata, Result};
+use nix::fcntl::OFlag;
+
+use super::{Spot, Writer, attributes};
+use crate::fs;
+use crate::transfer::content::{BLOCK, BlockReader, Hasher, write_block};
+use crate::transfer::importer::{count, out_of_order, source_failed};
+use crate::transfer::staging::{self, write_failed};
+use crate::transfer::survey::Action;
+
+impl<'a> Writer<'_, 'a, '_, '_> {
+    pub(super) fn write_file(&mut self, spot: &Spot<'a>) -> Result<()> {
+        let Spot { placed, index, ref parent, .. } = *spot;
+        let (entry, action) = (&placed.tree.entries()[index], placed.slots[index].action);
+        let received = match self.next_piece()? {
+            Piece::Same if action == Action::Compare => return self.keep_file(spot),
+            Piece::Begin { metadata, kept } => self.receive(spot, &metadata, kept),
+            Piece::Failed => Err(source_failed()),
+            _ => return Err(out_of_order()),
+        };
+        match received {
+            Ok((file, size, resumed_bytes)) => {
+                let counts = Counts { bytes: size, resumed_bytes, ..count(entry, action) };
+                self.complete(index, counts, || file.sync_all())
+            }
+            // Half a file must not be published with its directory.
+            Err(error)
+                if action == Action::Fill
+                    && !matches!(error.code, Code::Cancelled | Code::AlreadyExists) =>
+            {
+                match fs::discard(parent, &entry.name, &|| Ok(())) {
+                    Ok(()) => Err(error),
+                    Err(_) => Err(Error { code: Code::Internal, ..error }),
+                }
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// The content is right, so only the attributes may need to follow.
+    fn keep_file(&mut self, spot: &Spot<'a>) -> Result<()> {
+        let Spot { placed, index, ref parent, .. } = *spot;
+        let entry = &placed.tree.entries()[index];
+        self.tally.counts += count(entry, Action::Keep);
+        if placed.slots[index].leftover {
+            self.stage(spot)?;
+            self.unit.take().inspect(|unit| unit.discard());
+        }
+        let name = placed.final_name(index).as_path();
+        let found = fs::lookup(parent, name).map_err(write_failed)?;
+        if found.is_some_and(|found| !attributes::agree(&found, &entry.metadata)) {
+            let file = fs::open(parent, name, OFlag::O_RDONLY).map_err(write_failed)?;
+            self.tally.changed = true;
+            if let Err(note) = attributes::apply(&file, &entry.metadata) {
+                self.tally.notes.push(note.at(placed.path_of(index)));
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes and verifies the content. Returns the file, its size, and how much was there before.
+    fn receive(
+        &mut self,
+        spot: &Spot<'a>,
+        metadata: &Metadata,
+        kept: u64,
+    ) -> Result<(File, u64, u64)> {
+        let (file, mut hasher) = self.open_for_writing(spot, kept)?;
+        let (done, mut end) = (self.job.done.load(Relaxed), kept);
+        let (size, digest) = loop {
+            match self.next_piece()? {
+                Piece::Block { offset, bytes }
+                    if offset >= end && offset % BLOCK == 0 && offset < 1 << 62 =>
+                {
+                    hasher.block(offset, &bytes);
+                    write_block(&file, offset, &bytes, metadata.sparse).map_err(write_failed)?;
+                    end = offset + bytes.len() as u64;
+                    self.job.done.store(done.saturating_add(end), Relaxed);
+                    self.publisher.wrote(bytes.len(), self.unit.as_ref());
+                }
+                Piece::End { size, digest } if size >= end => break (size, digest),
+                Piece::Failed => return Err(source_failed()),
+                _ => return Err(out_of_order()),
+            }
+        };
+        if hasher.digest(size) != digest {
+            return Err(Error::new(Code::Io, "what arrived differs from what was sent")
+                .hint("run it again"));
+        }
+        if metadata.sparse || size != end {
+            file.set_len(size).map_err(write_failed)?;
+        }
+        let Spot { placed, index, ref parent, .. } = *spot;
+        if placed.slots[index].action.replaces() {
+            attributes::inherit_owner(&file, parent, placed.final_name(index).as_path());
+        }
+        if let Err(note) = attributes::apply(&file, metadata) {
+            self.tally.notes.push(note.at(placed.path_of(index)));
+        }
+        Ok((file, size, kept))
+    }
+
+    /// The file, cut to its first `kept` bytes, and a hasher that has seen those.
+    fn open_for_writing(&mut self, spot: &Spot<'a>, kept: u64) -> Result<(File, Hasher)> {
+        let Spot { placed, index, ref parent, .. } = *spot;
+        let name = placed.final_name(index).as_path();
+        let (file, adopted) = match placed.slots[index].action {
+            Action::Fill if spot.adopted => (staging::reopen_file(parent, name), true),
+            Action::Fill => (staging::create_file(parent, name), false),
+            _ if self.stage(spot)? => {
+                (staging::reopen_file(parent, placed.staging_name(index).as_path()), true)
+            }
+            _ => (
+                self.unit
+                    .as_ref()
+                    .and_then(|unit| unit.lock.as_ref())
+                    .expect("a file is locked")
+                    .try_clone(),
+                false,
+            ),
+        };
+        let file = file.map_err(write_failed)?;
+        if !adopted {
+            return Ok((file, Hasher::default()));
+        }
+        // Hashed again now that it is locked, so the final digest covers what is really there.
+        let found = file.set_len(kept).and_then(|()| fs::metadata(&file)).map_err(write_failed)?;
+        let mut reader = BlockReader::new(&file, &found, self.job.cancellation);
+        reader.digest_to(kept)?;
+        let hasher = reader.hasher;
+        Ok((file, hasher))
+    }
+}

@@ -1,0 +1,333 @@
+//! Writes the trees of a manifest, in its order, as their content arrives.
+
+mod attributes;
+mod file;
+mod publisher;
+
+use std::collections::HashSet;
+use std::os::fd::AsFd;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use longreach_protocol::ops::{Counts, Piece, Verb};
+use longreach_protocol::{ByteString, Cancellation, Code, Effect, Error, Kind, Result};
+use nix::unistd::symlinkat;
+
+use super::batch::Staged;
+use super::importer::{Answers, Tally, count, out_of_order};
+use super::staging::{self, write_failed};
+use super::survey::{Action, PlacedTree, Survey};
+use super::wants::Pass;
+use crate::fs::{self, Cursor, Directory};
+use crate::policy::Permit;
+use publisher::Publisher;
+
+/// A transfer this small syncs each entry. A larger one syncs the filesystem, which is much cheaper
+/// per entry but also waits for other programs' writes.
+const FEW_ENTRIES: usize = 16;
+
+pub(super) struct Job<'a> {
+    pub(super) verb: Verb,
+    pub(super) survey: &'a Survey,
+    pub(super) container: Directory,
+    pub(super) permit: &'a Permit,
+    pub(super) cancellation: &'a Cancellation,
+    /// Bytes of the source that have been dealt with.
+    pub(super) done: &'a AtomicU64,
+}
+
+pub(super) fn write(job: &Job, answers: &mut Answers, tally: &mut Tally) -> Result<()> {
+    let slots = || job.survey.trees.iter().flat_map(|placed| &placed.slots);
+    let certain =
+        slots().filter(|slot| !matches!(slot.action, Action::Keep | Action::Compare)).count();
+    let mut unlocked = Vec::new();
+    let written = std::thread::scope(|scope| {
+        let mut writer = Writer {
+            job,
+            answers,
+            tally,
+            publisher: Publisher::start(scope, job),
+            single_syncs: if certain <= FEW_ENTRIES { FEW_ENTRIES } else { 0 },
+            unit: None,
+            unlocked: &mut unlocked,
+            in_answer: false,
+        };
+        let written = job.survey.trees.iter().try_for_each(|placed| writer.write_tree(placed));
+        writer.finish(written)
+    });
+    attributes::settle_merged(job, &unlocked, written.is_ok(), tally);
+    written
+}
+
+/// A read-only directory of the destination that was made writable, and its mode before.
+struct Unlocked<'a> {
+    placed: &'a PlacedTree,
+    index: usize,
+    mode: u16,
+}
+
+struct Writer<'scope, 'a, 'b, 'c> {
+    job: &'a Job<'a>,
+    answers: &'b mut Answers<'c>,
+    tally: &'b mut Tally,
+    publisher: Publisher<'scope, 'a>,
+    /// How many more entries may be synced one by one.
+    single_syncs: usize,
+    /// The file or the tree that is being staged.
+    unit: Option<Staged<'a>>,
+    unlocked: &'b mut Vec<Unlocked<'a>>,
+    /// Pieces of the current file are still to come.
+    in_answer: bool,
+}
+
+/// A directory whose entries are being written.
+struct Level {
+    index: usize,
+    state: LevelState,
+}
+
+enum LevelState {
+    Merged,
+    /// With the names that an interrupted transfer left in it and no entry has claimed yet.
+    Staged(HashSet<ByteString>),
+    /// It could not be made, so nothing below it can.
+    Failed,
+}
+
+/// An entry at its place.
+struct Spot<'a> {
+    placed: &'a PlacedTree,
+    index: usize,
+    parent: Directory,
+    /// Something reusable has its name in a staged directory.
+    adopted: bool,
+}
+
+impl<'a> Writer<'_, 'a, '_, '_> {
+    fn write_tree(&mut self, placed: &'a PlacedTree) -> Result<()> {
+        let mut cursor = Cursor::new(self.job.container.clone());
+        let mut levels = Vec::<Level>::new();
+        for (index, (entry, slot)) in placed.tree.entries().iter().zip(&placed.slots).enumerate() {
+            self.job.cancellation.check()?;
+            self.leave_to(entry.depth.into(), &mut levels, placed, &mut cursor)?;
+            let (kind, done) = (entry.metadata.kind, self.job.done.load(Relaxed));
+            self.in_answer = Pass::Fetch.covers(kind, *slot);
+            let answered = self.in_answer;
+
+            let written = match levels.last_mut().map(|level| &mut level.state) {
+                Some(LevelState::Failed) => Ok(LevelState::Failed),
+                parent => self.write_entry(placed, index, &mut cursor, parent),
+            };
+            let state = written
+                .or_else(|error| self.give_up(placed, index, error).map(|()| LevelState::Failed))?;
+            while self.in_answer {
+                self.next_piece()?;
+            }
+            if kind == Kind::Directory {
+                levels.push(Level { index, state });
+            } else if answered {
+                self.job.done.store(done.saturating_add(entry.metadata.size), Relaxed);
+            }
+        }
+        self.leave_to(0, &mut levels, placed, &mut cursor)
+    }
+
+    /// Writes one entry. For a directory, returns how its own entries are to be written.
+    fn write_entry(
+        &mut self,
+        placed: &'a PlacedTree,
+        index: usize,
+        cursor: &mut Cursor,
+        level: Option<&mut LevelState>,
+    ) -> Result<LevelState> {
+        let (entry, slot) = (&placed.tree.entries()[index], placed.slots[index]);
+        let kind = entry.metadata.kind;
+        if slot.guarded && kind == Kind::File {
+            return Ok(LevelState::Merged);
+        }
+        let parent = placed.reach(cursor, placed.tree.parent(index)).map_err(write_failed)?;
+        let mut spot = Spot { placed, index, parent, adopted: false };
+        if let Some(LevelState::Staged(leftovers)) = level
+            && !leftovers.is_empty()
+            && leftovers.remove(&entry.name)
+        {
+            let found = fs::lookup(&spot.parent, entry.name.as_path()).map_err(write_failed)?;
+            spot.adopted = kind != Kind::Symlink
+                && found.is_some_and(|found| staging::is_reusable(&found, kind));
+            if !spot.adopted {
+                self.discard(&spot.parent, &entry.name)?;
+            }
+        }
+        match (kind, slot.action) {
+            (Kind::Special, _) => return Err(Error::protocol("a special file")),
+            (_, Action::Keep) => self.tally.counts += count(entry, Action::Keep),
+            (Kind::Directory, _) => return self.create_directory(&spot, cursor),
+            (Kind::Symlink, _) => self.write_link(&spot)?,
+            (Kind::File, _) => self.write_file(&spot)?,
+        }
+        Ok(LevelState::Merged)
+    }
+
+    /// Records a failure that concerns one entry, or returns one that ends the transfer.
+    fn give_up(&mut self, placed: &PlacedTree, index: usize, error: Error) -> Result<()> {
+        if error.code == Code::Cancelled {
+            return Err(error);
+        }
+        self.unit.take_if(|unit| unit.index == index).inspect(Staged::discard);
+        let error = if error.path.is_some() { error } else { error.at(placed.path_of(index)) };
+        match error.code {
+            // The exporter reports this one.
+            Code::Incomplete if self.job.verb == Verb::Copy => Ok(()),
+            _ => self.job.tolerate(error).map(|problem| self.tally.problems.push(problem)),
+        }
+    }
+
+    fn next_piece(&mut self) -> Result<Piece> {
+        let piece = self.answers.next()?;
+        self.in_answer = matches!(piece, Piece::Begin { .. } | Piece::Block { .. });
+        match piece {
+            Piece::Differs => Err(out_of_order()),
+            piece => Ok(piece),
+        }
+    }
+
+    fn discard(&self, parent: &Directory, name: &ByteString) -> Result<()> {
+        fs::discard(parent, name, &|| self.job.cancellation.check())
+    }
+
+    /// Begins a unit: takes its staging name, and says whether something was there to build on.
+    fn stage(&mut self, spot: &Spot<'a>) -> Result<bool> {
+        let Spot { placed, index, ref parent, .. } = *spot;
+        // The directory that gets the roots is not the transfer's to change.
+        if let Some(index) = placed.tree.parent(index)
+            && let Some(mode) = fs::make_writable(parent.as_fd())
+        {
+            self.unlocked.push(Unlocked { placed, index, mode });
+        }
+        let (name, kind) = (placed.staging_name(index), placed.tree.entries()[index].metadata.kind);
+        let claim = match kind {
+            Kind::Symlink => self.discard(parent, &name).map(|()| None)?,
+            _ => Some(staging::claim(parent, &name, kind, self.job.cancellation)?),
+        };
+        let adopted = claim.as_ref().is_some_and(|claim| claim.adopted);
+        let (parent, lock) = (parent.clone(), claim.map(|claim| claim.lock));
+        self.unit =
+            Some(Staged { placed, index, parent, lock, durable: true, counts: Counts::default() });
+        Ok(adopted)
+    }
+
+    /// Adds a whole entry to its unit. If it is the unit's root, the unit is ready to be published.
+    fn complete(
+        &mut self,
+        index: usize,
+        counts: Counts,
+        sync: impl FnOnce() -> std::io::Result<()>,
+    ) -> Result<()> {
+        let unit = self.unit.as_mut().expect("whatever is written is in a unit");
+        unit.counts += counts;
+        match self.single_syncs.checked_sub(1) {
+            Some(left) => sync().map(|()| self.single_syncs = left).map_err(write_failed)?,
+            None => unit.durable = false,
+        }
+        self.unit
+            .take_if(|unit| unit.index == index)
+            .map_or(Ok(()), |unit| self.publisher.add(unit))
+    }
+
+    fn create_directory(&mut self, spot: &Spot<'a>, cursor: &mut Cursor) -> Result<LevelState> {
+        let Spot { placed, index, .. } = *spot;
+        let adopted = if placed.slots[index].action == Action::Fill {
+            spot.adopted
+        } else {
+            self.stage(spot)?
+        };
+        if !adopted {
+            if placed.slots[index].action == Action::Fill {
+                staging::create_directory(&spot.parent, placed.final_name(index).as_path())
+                    .map_err(write_failed)?;
+            }
+            return Ok(LevelState::Staged(HashSet::new()));
+        }
+        let directory = placed.reach(cursor, Some(index)).map_err(write_failed)?;
+        fs::set_directory_mode(&directory, 0o700).map_err(write_failed)?;
+        Ok(LevelState::Staged(fs::names(&directory).map_err(write_failed)?.into_iter().collect()))
+    }
+
+    /// Closes the open directories at `depth` and below.
+    fn leave_to(
+        &mut self,
+        depth: usize,
+        levels: &mut Vec<Level>,
+        placed: &'a PlacedTree,
+        cursor: &mut Cursor,
+    ) -> Result<()> {
+        while levels.len() > depth {
+            if let Some(Level { index, state: LevelState::Staged(leftovers) }) = levels.pop() {
+                self.close_directory(placed, index, cursor, leftovers)
+                    .or_else(|error| self.give_up(placed, index, error))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn close_directory(
+        &mut self,
+        placed: &'a PlacedTree,
+        index: usize,
+        cursor: &mut Cursor,
+        leftovers: HashSet<ByteString>,
+    ) -> Result<()> {
+        let directory = placed.reach(cursor, Some(index)).map_err(write_failed)?;
+        leftovers.iter().try_for_each(|name| self.discard(&directory, name))?;
+        let entry = &placed.tree.entries()[index];
+        let handle = fs::readable(&directory).map_err(write_failed)?;
+        if let Err(note) = attributes::apply(&handle, &entry.metadata) {
+            self.tally.notes.push(note.at(placed.path_of(index)));
+        }
+        self.complete(index, count(entry, Action::Create), || fs::sync_directory(&directory))
+    }
+
+    fn write_link(&mut self, spot: &Spot<'a>) -> Result<()> {
+        let Spot { placed, index, ref parent, .. } = *spot;
+        let (entry, action) = (&placed.tree.entries()[index], placed.slots[index].action);
+        let name = match action {
+            Action::Fill => entry.name.clone(),
+            _ => self.stage(spot).map(|_| placed.staging_name(index))?,
+        };
+        let target = entry.link.as_ref().expect("a tree's links have targets");
+        symlinkat(target.as_path(), parent, name.as_path()).map_err(write_failed)?;
+        // Not every filesystem keeps a link's time.
+        attributes::set_time(parent, name.as_path(), &entry.metadata).ok();
+        // A link is synced with its directory.
+        self.complete(index, count(entry, action), || Ok(()))
+    }
+
+    /// Publishes what is whole. The rest is kept for the next run after an interruption, and
+    /// removed after any other failure, which may well be a full disk.
+    fn finish(self, written: Result<()>) -> Result<()> {
+        let written = written.map_err(|error| match &self.unit {
+            Some(unit) if error.code == Code::Cancelled && self.job.done.load(Relaxed) > 0 => {
+                let name = unit.placed.staging_name(unit.index);
+                let hint = format!("run it again to resume; what has arrived waits in {name:?} beside the destination");
+                error.at(unit.placed.path_of(unit.index)).with_effect(Effect::Partial).hint(hint)
+            }
+            unit => {
+                unit.iter().for_each(Staged::discard);
+                error
+            }
+        });
+        // A failed publisher makes the writer fail too, and knows the cause.
+        self.publisher.finish(self.tally).and(written)
+    }
+}
+
+impl Job<'_> {
+    /// Returns a failure as `Ok` if the transfer can go on without that entry.
+    fn tolerate(&self, error: Error) -> Result<Error> {
+        let is_only_entry = matches!(&self.survey.trees[..], [only] if error.path.as_ref().is_some_and(|path| path.as_path() == only.path));
+        let is_general = matches!(
+            error.code,
+            Code::NoSpace | Code::Protocol | Code::Cancelled | Code::Busy | Code::Internal
+        );
+        if self.verb == Verb::Move || is_general || is_only_entry { Err(error) } else { Ok(error) }
+    }
+}

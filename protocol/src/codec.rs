@@ -1,0 +1,33 @@
+//! The only module that knows the serialisation format.
+
+use bincode::config::{self, Config};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::{Code, Error, MAX_MESSAGE, Result};
+
+/// bincode counts an integer at its width in memory, up to eight times its size on the wire.
+const DECODE_LIMIT: usize = 8 * MAX_MESSAGE;
+
+fn format() -> impl Config {
+    // Without a limit, bincode allocates whatever length the peer declares.
+    config::standard().with_limit::<DECODE_LIMIT>()
+}
+
+pub(crate) fn encode(message: &impl Serialize) -> Result<Vec<u8>> {
+    let bytes = bincode::serde::encode_to_vec(message, format())
+        .map_err(|error| Error::new(Code::Internal, format!("cannot encode a message: {error}")))?;
+    if bytes.len() > MAX_MESSAGE {
+        let message = format!("the request or its answer is over {} MiB", MAX_MESSAGE >> 20);
+        return Err(Error::new(Code::TooLarge, message).hint("name fewer places at a time"));
+    }
+    Ok(bytes)
+}
+
+pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    match bincode::serde::borrow_decode_from_slice(bytes, format()) {
+        Ok((message, length)) if length == bytes.len() => Ok(message),
+        Ok(_) => Err(Error::protocol("a message with trailing bytes")),
+        Err(error) => Err(Error::protocol(format!("an undecodable message ({error})"))),
+    }
+}

@@ -1,0 +1,137 @@
+//! One zstd stream per direction of a stream, flushed at every message, so that small files
+//! compress as well as they would in one archive.
+
+use std::io::Write;
+
+use bytes::Bytes;
+use zstd::stream::raw::{CParameter, DParameter, Decoder, InBuffer, Operation, OutBuffer};
+use zstd::stream::write::Encoder;
+
+use crate::{Code, Error, MAX_MESSAGE, Packet, Result};
+
+/// Setting up zstd costs more than sending this much as it is.
+const WORTH_COMPRESSING: usize = 8 << 10;
+
+const WINDOW_LOG: u32 = 21;
+
+/// What is assumed until the link has been measured.
+pub(crate) const ASSUMED_RATE: u64 = 40_000_000;
+
+/// For links up to each rate, in bytes a second, the strongest level at which one core still
+/// fills them. Faster links are not compressed.
+const LEVELS: [(u64, i32); 4] =
+    [(5_000_000, 9), (20_000_000, 6), (50_000_000, 3), (150_000_000, 1)];
+
+fn level_for(rate: u64) -> Option<i32> {
+    LEVELS.iter().find(|(up_to, _)| rate <= *up_to).map(|(_, level)| *level)
+}
+
+#[derive(Default)]
+pub(crate) struct Compressor {
+    current: Option<(i32, Encoder<'static, Vec<u8>>)>,
+    total: usize,
+}
+
+impl Compressor {
+    /// Packs `message` for a path that carries `rate` bytes a second.
+    pub(crate) fn pack(&mut self, message: Vec<u8>, rate: u64) -> Result<Packet> {
+        self.total += message.len();
+        let level = match &self.current {
+            _ if self.total < WORTH_COMPRESSING => None,
+            // A new level loses the window, so a rate near a threshold must not flip it.
+            Some((level, _))
+                if [rate / 5 * 4, rate.saturating_add(rate / 4)]
+                    .into_iter()
+                    .any(|nearby| level_for(nearby) == Some(*level)) =>
+            {
+                Some(*level)
+            }
+            _ => level_for(rate),
+        };
+        let Some(level) = level else {
+            return Ok(Packet { compressed: false, bytes: message.into() });
+        };
+        let bytes = self
+            .compress(&message, level)
+            .map_err(|error| Error::new(Code::Internal, format!("cannot compress: {error}")))?;
+        Ok(Packet { compressed: true, bytes: bytes.into() })
+    }
+
+    fn compress(&mut self, message: &[u8], level: i32) -> std::io::Result<Vec<u8>> {
+        let mut encoder = match self.current.take() {
+            Some((current, encoder)) if current == level => encoder,
+            previous => {
+                let ending = previous.map(|(_, encoder)| encoder.finish()).transpose()?;
+                let mut encoder = Encoder::new(ending.unwrap_or_default(), level)?;
+                encoder.set_parameter(CParameter::WindowLog(WINDOW_LOG))?;
+                encoder
+            }
+        };
+        encoder.write_all(message)?;
+        encoder.flush()?;
+        let bytes = std::mem::take(encoder.get_mut());
+        self.current = Some((level, encoder));
+        Ok(bytes)
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Decompressor(Option<Decoder<'static>>);
+
+impl Decompressor {
+    pub(crate) fn unpack(&mut self, packet: Packet) -> Result<Bytes> {
+        if !packet.compressed {
+            return Ok(packet.bytes);
+        }
+        self.decompress(&packet.bytes)
+            .map(Bytes::from)
+            .map_err(|error| Error::protocol(format!("bad compressed data ({error})")))
+    }
+
+    fn decompress(&mut self, bytes: &[u8]) -> std::io::Result<Vec<u8>> {
+        let decoder = match &mut self.0 {
+            Some(decoder) => decoder,
+            None => {
+                let decoder = self.0.insert(Decoder::new()?);
+                decoder.set_parameter(DParameter::WindowLogMax(WINDOW_LOG))?;
+                decoder
+            }
+        };
+        let (mut input, mut message) = (InBuffer::around(bytes), Vec::new());
+        // A full buffer may mean that zstd holds more.
+        while input.pos() < bytes.len() || message.len() == message.capacity() {
+            message.reserve(2 * crate::CHUNK);
+            let filled = message.len();
+            decoder.run(&mut input, &mut OutBuffer::around_pos(&mut message, filled))?;
+            if message.len() > MAX_MESSAGE {
+                return Err(std::io::Error::other("it is over the size limit"));
+            }
+        }
+        Ok(message)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn messages_survive_every_change_of_level() {
+        let (mut compressor, mut decompressor) = (Compressor::default(), Decompressor::default());
+        let rates = [1, u64::MAX, 1, 100_000_000, 100_000_000, 10_000_000, u64::MAX, 40_000_000];
+        let lengths = [10, 300_000, MAX_MESSAGE, 1, 256 << 10, 70_000, 9, 500_000];
+        for (rate, length) in rates.into_iter().zip(lengths) {
+            let message: Vec<u8> = (0..length).map(|index| (index % 251) as u8).collect();
+            let packet = compressor.pack(message.clone(), rate).unwrap();
+            assert_eq!(packet.compressed, rate != u64::MAX && length != 10);
+            assert_eq!(decompressor.unpack(packet).unwrap(), message);
+        }
+    }
+
+    #[test]
+    fn a_decompression_bomb_is_refused() {
+        let bomb = Compressor::default().pack(vec![0; 8 * MAX_MESSAGE], 1).unwrap();
+        assert!(bomb.bytes.len() < 4096);
+        assert_eq!(Decompressor::default().unpack(bomb).unwrap_err().code, Code::Protocol);
+    }
+}

@@ -1,0 +1,153 @@
+use std::io;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use crate::ByteString;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What a failed operation did.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Effect {
+    /// Nothing changed.
+    NotApplied,
+    /// The whole change was made, and something after it failed.
+    Applied,
+    /// Some of the change was made.
+    Partial,
+    /// The answer was lost. The change may have been made in part, in full or not at all.
+    Unknown,
+}
+
+/// The kind of a failure. Its kebab-case name is the `code` that scripts see.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Code {
+    /// The name is no configured target, OpenSSH alias or host that resolves.
+    UnknownTarget,
+    /// A place, query, glob or option that makes no sense.
+    InvalidInput,
+    /// A settings file that cannot be used.
+    InvalidConfig,
+    /// The host did not answer.
+    Unreachable,
+    /// The host's key is not known yet.
+    HostKeyUnknown,
+    /// The host's key differs from the known one.
+    HostKeyChanged,
+    /// The host refused the login.
+    LoginFailed,
+    /// There is no helper for the target's system, or the operation does not exist.
+    Unsupported,
+    /// The helper could not be installed or started.
+    DeployFailed,
+    /// The connection closed or fell silent.
+    ConnectionLost,
+    NotFound,
+    PermissionDenied,
+    AlreadyExists,
+    /// A directory where a file is needed, a link as a destination, and the like.
+    WrongKind,
+    /// Source and destination are the same object, or one holds the other.
+    Overlap,
+    /// The filesystem or the quota is full.
+    NoSpace,
+    /// A rename would leave its filesystem.
+    CrossDevice,
+    /// Another transfer is writing the same destination.
+    Busy,
+    /// Something changed between looking at it and acting on it.
+    Stale,
+    /// The place can never be removed or overwritten.
+    Protected,
+    /// The plan needs an approval that nobody could be asked for.
+    ApprovalRequired,
+    /// The user or a hook said no.
+    Refused,
+    /// Some entries could not be handled. The rest were.
+    Incomplete,
+    /// Past a stated limit.
+    TooLarge,
+    Cancelled,
+    /// Any other failure of a system call.
+    Io,
+    /// The other end broke the protocol.
+    Protocol,
+    /// A fault in Longreach.
+    Internal,
+}
+
+/// A failure as it crosses the wire.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    pub code: Code,
+    pub message: String,
+    /// An absolute path, spelled as in the request, on the machine that failed.
+    pub path: Option<ByteString>,
+    pub effect: Effect,
+    pub hint: Option<String>,
+}
+
+impl Error {
+    pub fn new(code: Code, message: impl Into<String>) -> Self {
+        Self { code, message: message.into(), path: None, effect: Effect::NotApplied, hint: None }
+    }
+
+    /// The other end sent `what`, which it must not.
+    pub fn protocol(what: impl AsRef<str>) -> Self {
+        Self::new(Code::Protocol, format!("the other end sent {}", what.as_ref()))
+    }
+
+    pub fn cancelled() -> Self {
+        Self::new(Code::Cancelled, "interrupted")
+    }
+
+    pub fn connection_lost(why: impl AsRef<str>) -> Self {
+        Self::new(Code::ConnectionLost, format!("the connection was lost: {}", why.as_ref()))
+    }
+
+    /// A system call failed while trying to `action`.
+    pub fn io(action: &str, error: impl Into<io::Error>) -> Self {
+        use io::ErrorKind::*;
+        let error = error.into();
+        let code = match error.kind() {
+            NotFound => Code::NotFound,
+            PermissionDenied | ReadOnlyFilesystem => Code::PermissionDenied,
+            AlreadyExists => Code::AlreadyExists,
+            NotADirectory | IsADirectory => Code::WrongKind,
+            CrossesDevices => Code::CrossDevice,
+            StorageFull | QuotaExceeded => Code::NoSpace,
+            _ => Code::Io,
+        };
+        let text = error.to_string();
+        let cause = text.split(" (os error").next().unwrap_or(&text);
+        Self::new(code, format!("cannot {action}: {cause}"))
+    }
+
+    pub fn at(mut self, path: impl AsRef<Path>) -> Self {
+        self.path = Some(path.as_ref().into());
+        self
+    }
+
+    pub fn hint(mut self, hint: impl Into<String>) -> Self {
+        self.hint = Some(hint.into());
+        self
+    }
+
+    pub fn with_effect(mut self, effect: Effect) -> Self {
+        self.effect = effect;
+        self
+    }
+
+    /// Marks the failure as partly applied if earlier steps `changed` something.
+    pub fn after_changes(mut self, changed: bool) -> Self {
+        if changed && self.effect == Effect::NotApplied {
+            self.effect = Effect::Partial;
+        }
+        self
+    }
+}

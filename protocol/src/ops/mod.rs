@@ -1,0 +1,57 @@
+//! The operations. Every path in them is absolute.
+
+mod files;
+mod plan;
+mod search;
+mod transfer;
+
+pub use files::*;
+pub use plan::*;
+pub use search::*;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+pub use transfer::*;
+
+/// A request, whose type names all that is exchanged for it.
+pub trait Operation: Into<Request> + Send + 'static {
+    /// Messages from the controller while the operation runs.
+    type Input: Serialize + DeserializeOwned + Send;
+    /// Messages from the helper while the operation runs.
+    type Output: Serialize + DeserializeOwned + Send;
+    type Reply: Serialize + DeserializeOwned + Send;
+
+    /// Whether the request can change anything. One that can is never sent twice.
+    fn mutates(&self) -> bool;
+}
+
+/// The message type of a direction that carries none.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Never {}
+
+/// Calls the macro `$each` with the name of every operation.
+#[macro_export]
+macro_rules! for_all_operations {
+    ($each:ident) => {
+        $each! {
+            Stat, Read, List, CreateDirectory, Uninstall, Delete, Search, Export, Import, Transfer
+        }
+    };
+}
+
+macro_rules! define_request {
+    ($($operation:ident),*) => {
+        /// Any operation.
+        #[derive(Debug, Serialize, Deserialize)]
+        pub enum Request {
+            $($operation(Box<$operation>)),*
+        }
+
+        $(impl From<$operation> for Request {
+            fn from(operation: $operation) -> Self {
+                Self::$operation(Box::new(operation))
+            }
+        })*
+    };
+}
+
+for_all_operations!(define_request);

@@ -1,0 +1,138 @@
+use serde::{Deserialize, Serialize};
+
+use super::{Filter, Never, Operation};
+use crate::{ByteString, Error};
+
+/// What to look for.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Query {
+    /// Lines that hold this text.
+    Literal(String),
+    /// Lines that match, in Rust's regex syntax.
+    Regex(String),
+    /// Lines for which this expression, in postfix order, holds.
+    Boolean(Vec<BooleanStep>),
+    /// Files whose path matches, as in a `.gitignore`.
+    FileGlob(String),
+    /// Files whose path holds these characters in order, best first.
+    FileFuzzy(String),
+}
+
+/// One step of a stack machine. Being flat, no expression can overflow the helper's stack.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum BooleanStep {
+    Literal(String),
+    And,
+    Or,
+    Not,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Case {
+    /// Insensitive unless the pattern has an upper-case letter.
+    #[default]
+    Smart,
+    Sensitive,
+    Insensitive,
+}
+
+/// What is reported of a file that matches.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Report {
+    #[default]
+    Lines,
+    Count,
+    Name,
+}
+
+/// How to search. The defaults are ripgrep's, with smart case.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct SearchOptions {
+    pub case: Case,
+    /// Match whole words only.
+    pub word: bool,
+    pub report: Report,
+    /// Lines of context before each match.
+    pub before: usize,
+    /// Lines of context after each match.
+    pub after: usize,
+    /// Say where in each line the matches are.
+    pub spans: bool,
+    /// Search hidden files too.
+    pub hidden: bool,
+    /// Disregard `.gitignore`, `.ignore` and `.rgignore`.
+    pub no_ignore: bool,
+    /// ripgrep's `-g`: these override the ignore files, and `!` negates one.
+    pub globs: Vec<String>,
+    /// Narrows what the other options select.
+    pub filter: Filter,
+    /// Stop after this many matching lines, or files where no lines are reported.
+    pub limit: Option<u64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SearchRoot {
+    pub path: ByteString,
+    /// How the user reached it from the workspace, which is how an anchored glob may start.
+    pub relative: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Search {
+    pub roots: Vec<SearchRoot>,
+    pub query: Query,
+    pub options: SearchOptions,
+}
+
+/// Search results, in the order found. The events of two files never interleave.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct SearchBatch {
+    pub events: Vec<SearchEvent>,
+    /// The text of the events, one after another.
+    #[serde(with = "serde_bytes")]
+    pub text: Vec<u8>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum SearchEvent {
+    /// A file that matches. Its text is its path below the root.
+    File {
+        root: u32,
+        length: u32,
+    },
+    /// The start of a line too long for one batch.
+    LineStart {
+        length: u32,
+    },
+    /// A line of the latest file, without its newline.
+    Line {
+        number: u64,
+        length: u32,
+        is_match: bool,
+        spans: Vec<(u32, u32)>,
+    },
+    Count(u64),
+    /// The latest file matches but is binary, so no more of its lines are shown.
+    Binary,
+    /// Something that could not be read.
+    Note(Box<Error>),
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct SearchSummary {
+    /// Matching lines, or files where no lines are reported.
+    pub results: u64,
+    pub files_searched: u64,
+    /// Whether there were more results than the limit.
+    pub cut: bool,
+}
+
+impl Operation for Search {
+    type Input = Never;
+    type Output = SearchBatch;
+    type Reply = SearchSummary;
+
+    fn mutates(&self) -> bool {
+        false
+    }
+}

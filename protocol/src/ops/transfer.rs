@@ -1,0 +1,348 @@
+//! Copy and move.
+//!
+//! The exporter sends a manifest. The importer checks all of it, then answers with a [`Want`] for
+//! each regular file, saying what it has already. The exporter answers the wants in order. Between
+//! machines the controller relays an [`Export`] to an [`Import`]; on one machine, [`Transfer`] runs
+//! both.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Consent, Never, Operation, Outcome};
+use crate::{ByteString, Code, Effect, Entry, Error, Identity, Kind, Metadata};
+
+/// A BLAKE3 hash of a file's content, which does not depend on where its holes are.
+pub type Digest = [u8; 32];
+
+/// Globs as in a `.gitignore`, relative to each tree's root.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Filter {
+    /// If there are any, only what matches one, or is in a directory that does.
+    pub include: Vec<String>,
+    pub exclude: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Verb {
+    Copy,
+    Move,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SourcePath {
+    pub path: ByteString,
+    /// How many leading bytes of `path` the user did not write, so that they are never a glob.
+    pub literal_prefix: u32,
+}
+
+impl SourcePath {
+    /// What this source is called in a destination directory. Empty for `/`.
+    pub fn name(&self) -> ByteString {
+        let mut names = Vec::new();
+        for name in self.path.split(|byte| *byte == b'/') {
+            match name {
+                b"" | b"." => {}
+                b".." => drop(names.pop()),
+                _ => names.push(name),
+            }
+        }
+        names.pop().unwrap_or_default().into()
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Source {
+    pub workspace: ByteString,
+    pub paths: Vec<SourcePath>,
+    pub filter: Filter,
+    /// Leave out `.git` and what Git ignores.
+    pub gitignore: bool,
+}
+
+/// How the destination's path is meant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Placement {
+    /// It is the resulting path, unless the source turns out to be a glob.
+    Exact,
+    /// It is the directory for several sources.
+    Several,
+    /// It was spelled as a directory, so it may be a link to one.
+    Inside,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Destination {
+    pub workspace: ByteString,
+    pub path: ByteString,
+    pub placement: Placement,
+    /// The last component of each source, as a name or a glob. The exporter can place no other
+    /// name in the destination directory.
+    pub names: Vec<ByteString>,
+}
+
+/// From exporter to importer.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Offer {
+    /// The next entries of the manifest are a tree, which is below `ancestors`.
+    Tree {
+        name: ByteString,
+        ancestors: Vec<Identity>,
+    },
+    Entries(Vec<Entry>),
+    ManifestEnd {
+        /// Names the running kernel, within which identities can be compared.
+        machine: Option<String>,
+        /// A source was expanded as a glob.
+        expanded: bool,
+        /// The exporter is only planning, so the importer must be too.
+        rehearsal: bool,
+    },
+    Content(Vec<Piece>),
+}
+
+/// A part of the answer to a [`Want`].
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Piece {
+    /// The importer's file has this content already.
+    Same,
+    /// It has not, and no content was asked for.
+    Differs,
+    /// Blocks follow, from `kept` on. What lies before is as the importer's prefix.
+    Begin {
+        metadata: Metadata,
+        kept: u64,
+    },
+    /// [`CHUNK`](crate::CHUNK) bytes, or the last of the file. Skipped blocks are holes.
+    Block {
+        offset: u64,
+        bytes: ByteString,
+    },
+    End {
+        size: u64,
+        digest: Digest,
+    },
+    /// The file could not be read, which the exporter's reply explains.
+    Failed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct EntryId {
+    pub tree: u32,
+    pub index: u32,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Want {
+    pub file: EntryId,
+    /// The digest of the file that has the final name now.
+    pub existing: Option<Digest>,
+    /// The length and digest of what an interrupted transfer left.
+    pub prefix: Option<(u64, Digest)>,
+    /// Send the content if it differs. If not, only compare.
+    pub fetch: bool,
+}
+
+/// From controller to exporter.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Demand {
+    Wants(Vec<Want>),
+    /// The importer has ended well. If it `stored` everything durably, a move removes its source.
+    Finish {
+        stored: bool,
+    },
+}
+
+/// From importer to controller.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum ImportOutput {
+    Wants(Vec<Want>),
+    Event(TransferEvent),
+}
+
+/// What the user may want to see of a running transfer.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum TransferEvent {
+    Progress(Progress),
+    /// What a copy's dry run would write.
+    Planned(Vec<PlannedEntry>),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct PlannedEntry {
+    pub path: ByteString,
+    pub kind: Kind,
+    pub replaces: bool,
+}
+
+/// How far a transfer is, in bytes of the source's files.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Progress {
+    pub done: u64,
+    pub total: u64,
+}
+
+/// Messages about single entries: the first hundred, and how many there were.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Remarks {
+    pub first: Vec<Error>,
+    pub count: u64,
+}
+
+impl Remarks {
+    pub fn push(&mut self, remark: Error) {
+        self.count += 1;
+        // All of them must fit in one reply, however deep the tree.
+        if self.first.len() < 100 && remark.path.as_ref().is_none_or(|path| path.len() < 6000) {
+            self.first.push(remark);
+        }
+    }
+
+    pub fn append(&mut self, other: Self) {
+        self.count += other.count.saturating_sub(other.first.len() as u64);
+        other.first.into_iter().for_each(|remark| self.push(remark));
+    }
+}
+
+/// What a transfer did, or would do.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Counts {
+    /// Regular files written.
+    pub files: u64,
+    /// The size of those files.
+    pub bytes: u64,
+    /// Directories created.
+    pub directories: u64,
+    /// Symlinks written.
+    pub links: u64,
+    /// Files and links that took the place of an older one.
+    pub replaced: u64,
+    /// Files and links that had the right content already.
+    pub unchanged: u64,
+    /// Bytes that an interrupted transfer had already brought.
+    pub resumed_bytes: u64,
+}
+
+impl std::ops::AddAssign for Counts {
+    fn add_assign(&mut self, other: Self) {
+        let add = |sum: &mut u64, more| *sum = sum.saturating_add(more);
+        add(&mut self.files, other.files);
+        add(&mut self.bytes, other.bytes);
+        add(&mut self.directories, other.directories);
+        add(&mut self.links, other.links);
+        add(&mut self.replaced, other.replaced);
+        add(&mut self.unchanged, other.unchanged);
+        add(&mut self.resumed_bytes, other.resumed_bytes);
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ExportReply {
+    pub outcome: Outcome,
+    /// Entries that a filter left out. A directory counts once.
+    pub filtered: u64,
+    /// Entries that could not be copied.
+    pub problems: Remarks,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ImportReply {
+    /// Its removals are the directories that a move replaces.
+    pub outcome: Outcome,
+    /// The resulting path, or the directory if there are several.
+    pub path: ByteString,
+    pub counts: Counts,
+    /// Entries that could not be written.
+    pub problems: Remarks,
+    /// Entries that were written, though not quite as the source has them.
+    pub notes: Remarks,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Export {
+    pub verb: Verb,
+    pub source: Source,
+    pub consent: Consent,
+}
+
+impl Operation for Export {
+    type Input = Demand;
+    type Output = Offer;
+    type Reply = ExportReply;
+
+    fn mutates(&self) -> bool {
+        self.verb == Verb::Move && self.consent != Consent::DryRun
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Import {
+    pub verb: Verb,
+    pub destination: Destination,
+    pub consent: Consent,
+}
+
+impl Operation for Import {
+    type Input = Offer;
+    type Output = ImportOutput;
+    type Reply = ImportReply;
+
+    fn mutates(&self) -> bool {
+        self.consent != Consent::DryRun
+    }
+}
+
+/// Both ends on one machine. No content crosses the link, and a move is a rename if it can be.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Transfer {
+    pub export: Export,
+    pub import: Import,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct TransferReply {
+    pub export: ExportReply,
+    pub import: ImportReply,
+    pub renamed: bool,
+}
+
+impl Operation for Transfer {
+    type Input = Never;
+    type Output = TransferEvent;
+    type Reply = TransferReply;
+
+    fn mutates(&self) -> bool {
+        self.import.mutates()
+    }
+}
+
+/// One end of a transfer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum End {
+    Source,
+    Destination,
+}
+
+impl TransferReply {
+    /// What the results of both ends amount to. When one fails, the other is cancelled, so this
+    /// picks the failure that was the cause and gives it the effect of both.
+    pub fn combine(
+        export: Result<ExportReply, Error>,
+        import: Result<ImportReply, Error>,
+    ) -> Result<Self, (End, Error)> {
+        match (export, import) {
+            (Ok(export), Ok(import)) => Ok(Self { export, import, renamed: false }),
+            (Err(error), Ok(import)) if !import.outcome.applied => {
+                Err((End::Source, error.with_effect(Effect::NotApplied)))
+            }
+            (Err(error), Ok(_)) => Err((End::Source, error.after_changes(true))),
+            // The source is only ever touched after the destination has ended well.
+            (Err(cause), Err(consequence))
+                if cause.code != Code::Cancelled
+                    && matches!(consequence.code, Code::Cancelled | Code::Incomplete) =>
+            {
+                let hint = cause.hint.clone().or(consequence.hint);
+                Err((End::Source, Error { hint, ..cause }.with_effect(consequence.effect)))
+            }
+            (_, Err(error)) => Err((End::Destination, error)),
+        }
+    }
+}

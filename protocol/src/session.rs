@@ -1,0 +1,158 @@
+//! The end of a connection that opens streams.
+
+use std::collections::HashMap;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
+
+use crate::stream::Port;
+use crate::{
+    Body, Cancellation, Effect, Error, Frame, FrameSink, MAX_STREAMS, Operation, Receiver, Result,
+    Sender, StreamId, codec,
+};
+
+/// Opens streams and routes the frames that come back.
+pub struct Session {
+    sink: Arc<dyn FrameSink>,
+    in_process: bool,
+    slots: Arc<Semaphore>,
+    streams: Mutex<Streams>,
+}
+
+#[derive(Default)]
+struct Streams {
+    open: HashMap<StreamId, OpenStream>,
+    last_id: StreamId,
+    ended: Option<Error>,
+}
+
+struct OpenStream {
+    port: Port,
+    reply: oneshot::Sender<Result<Bytes>>,
+    _slot: OwnedSemaphorePermit,
+}
+
+/// A running operation. Dropping its [`Reply`] cancels it.
+pub struct Call<O: Operation> {
+    pub input: Sender<O::Input>,
+    pub output: Receiver<O::Output>,
+    pub reply: Reply<O>,
+}
+
+/// The answer that ends a [`Call`].
+pub struct Reply<O> {
+    session: Arc<Session>,
+    stream: StreamId,
+    answer: oneshot::Receiver<Result<Bytes>>,
+    cancellation: Cancellation,
+    mutates: bool,
+    operation: PhantomData<fn() -> O>,
+}
+
+impl Session {
+    /// A session whose frames go to `sink`, which is a server in this process if `in_process`.
+    pub fn new(sink: Arc<dyn FrameSink>, in_process: bool) -> Self {
+        let slots = Arc::new(Semaphore::new(MAX_STREAMS / 4));
+        Self { sink, in_process, slots, streams: Mutex::default() }
+    }
+
+    /// Starts `operation` without waiting for the other end. If this fails, nothing was sent.
+    pub async fn open<O: Operation>(self: &Arc<Self>, operation: O) -> Result<Call<O>> {
+        let mutates = operation.mutates();
+        let request = codec::encode(&operation.into())?;
+        let slot = self.slots.clone().acquire_owned().await.expect("the slots are never closed");
+
+        let mut streams = self.streams.lock();
+        if let Some(error) = &streams.ended {
+            return Err(error.clone());
+        }
+        streams.last_id += 1;
+        let stream = streams.last_id;
+        let (port, input, output) = Port::open(stream, self.sink.clone(), self.in_process);
+        let cancellation = port.cancellation();
+        let (reply, answer) = oneshot::channel();
+        streams.open.insert(stream, OpenStream { port, reply, _slot: slot });
+        drop(streams);
+
+        self.sink.send(Frame { stream, body: Body::Open(request.into()) });
+        let session = self.clone();
+        let reply =
+            Reply { session, stream, answer, cancellation, mutates, operation: PhantomData };
+        Ok(Call { input, output, reply })
+    }
+
+    /// Takes a frame from the other end. After an error, the connection must be [ended](Self::end).
+    pub fn deliver(&self, Frame { stream, body }: Frame) -> Result<()> {
+        let mut streams = self.streams.lock();
+        match (body, streams.open.get(&stream)) {
+            (Body::Data(packet), Some(open)) => open.port.accept(packet),
+            (Body::Credit { bytes, rate }, Some(open)) => open.port.grant(bytes, rate),
+            (Body::Done(answer), Some(_)) => {
+                if let Some(open) = streams.open.remove(&stream) {
+                    open.reply.send(Ok(answer)).ok();
+                }
+                Ok(())
+            }
+            _ => Err(Error::protocol("a frame that was not asked for")),
+        }
+    }
+
+    /// Fails every open and later stream with `error`.
+    pub fn end(&self, error: Error) {
+        let mut streams = self.streams.lock();
+        for (_, open) in streams.open.drain() {
+            open.reply.send(Err(error.clone())).ok();
+        }
+        streams.ended.get_or_insert(error);
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.streams.lock().ended.is_some()
+    }
+
+    /// Cancels every open stream and says whether there was one. Their replies still arrive.
+    pub fn cancel_all(&self) -> bool {
+        let open: Vec<_> = self.streams.lock().open.keys().copied().collect();
+        open.iter().for_each(|stream| self.cancel(*stream));
+        !open.is_empty()
+    }
+
+    fn cancel(&self, stream: StreamId) {
+        let was_open = self.streams.lock().open.get_mut(&stream).map(|open| open.port.cancel());
+        if was_open.is_some() {
+            self.sink.send(Frame { stream, body: Body::Cancel });
+        }
+    }
+}
+
+impl<O: Operation> Reply<O> {
+    /// Waits for the operation to end, which it may not before its output has been consumed.
+    /// Cancel-safe, but not to be called again once it has returned.
+    pub async fn wait(&mut self) -> Result<O::Reply> {
+        let unanswered = if self.mutates { Effect::Unknown } else { Effect::NotApplied };
+        let answer = (&mut self.answer).await.expect("a stream leaves the table with an answer");
+        let reply = answer
+            .and_then(|bytes| codec::decode::<Result<O::Reply>>(&bytes))
+            .map_err(|error| error.with_effect(unanswered))??;
+        // Output is dropped on cancellation, so a read that raced to its end is still incomplete.
+        if !self.mutates {
+            self.cancellation.check()?;
+        }
+        Ok(reply)
+    }
+
+    /// A function that asks the operation to stop. [`wait`](Self::wait) then says what it had done.
+    pub fn canceller(&self) -> impl Fn() + Send + Sync + use<O> {
+        let (session, stream) = (self.session.clone(), self.stream);
+        move || session.cancel(stream)
+    }
+}
+
+impl<O> Drop for Reply<O> {
+    fn drop(&mut self) {
+        self.session.cancel(self.stream);
+    }
+}

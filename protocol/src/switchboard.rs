@@ -1,0 +1,101 @@
+//! Lets several sessions share one server, by renumbering their streams.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use crate::stream::{WINDOW, cost};
+use crate::{Body, Error, Frame, FrameSink, Result, StreamId};
+
+/// Tells the callers of one [`Switchboard`] apart.
+pub type CallerId = u64;
+
+/// It looks inside no request and no message.
+pub struct Switchboard {
+    server: Arc<dyn FrameSink>,
+    table: Mutex<Table>,
+}
+
+struct Table {
+    /// By the id that the server knows.
+    routes: HashMap<StreamId, Route>,
+    server_ids: HashMap<(CallerId, StreamId), StreamId>,
+    last_id: StreamId,
+    last_used: Instant,
+}
+
+struct Route {
+    caller: CallerId,
+    stream: StreamId,
+    sink: Arc<dyn FrameSink>,
+    /// Checked here too, since a caller that is suspended checks nothing.
+    uncredited: usize,
+}
+
+impl Switchboard {
+    pub fn new(server: Arc<dyn FrameSink>) -> Self {
+        let (routes, server_ids) = Default::default();
+        Self {
+            server,
+            table: Mutex::new(Table { routes, server_ids, last_id: 0, last_used: Instant::now() }),
+        }
+    }
+
+    /// Passes on a frame from `caller`, whose answers go to `sink`.
+    pub fn deliver_from_caller(&self, caller: CallerId, sink: &Arc<dyn FrameSink>, frame: Frame) {
+        let Frame { stream, body } = frame;
+        let table = &mut *self.table.lock();
+        if let Body::Open(_) = body {
+            table.last_id += 1;
+            table.server_ids.insert((caller, stream), table.last_id);
+            table
+                .routes
+                .insert(table.last_id, Route { caller, stream, sink: sink.clone(), uncredited: 0 });
+        }
+        // Without a route, the frame has crossed its stream's `Done`.
+        let Some(id) = table.server_ids.get(&(caller, stream)) else { return };
+        if let (Body::Credit { bytes, .. }, Some(route)) = (&body, table.routes.get_mut(id)) {
+            route.uncredited = route.uncredited.saturating_sub(*bytes as usize);
+        }
+        self.server.send(Frame { stream: *id, body });
+    }
+
+    /// Passes on a frame from the server. After an error, the connection must be ended.
+    pub fn deliver_from_server(&self, Frame { stream: id, body }: Frame) -> Result<()> {
+        let table = &mut *self.table.lock();
+        let route = table
+            .routes
+            .get_mut(&id)
+            .ok_or_else(|| Error::protocol("a frame that was not asked for"))?;
+        if let Body::Data(packet) = &body {
+            route.uncredited += cost(packet);
+            if route.uncredited > WINDOW {
+                return Err(Error::protocol("more data than it had credit for"));
+            }
+        }
+        let ends = matches!(body, Body::Done(_));
+        route.sink.send(Frame { stream: route.stream, body });
+        if ends {
+            table.server_ids.remove(&(route.caller, route.stream));
+            table.routes.remove(&id);
+            table.last_used = Instant::now();
+        }
+        Ok(())
+    }
+
+    /// Cancels the streams of a caller that has gone.
+    pub fn hang_up(&self, caller: CallerId) {
+        for (id, _) in self.table.lock().routes.iter().filter(|(_, route)| route.caller == caller) {
+            self.server.send(Frame { stream: *id, body: Body::Cancel });
+        }
+    }
+
+    /// For how long no stream has been open.
+    pub fn idle_time(&self) -> Duration {
+        let table = self.table.lock();
+        if table.routes.is_empty() { table.last_used.elapsed() } else { Duration::ZERO }
+    }
+}

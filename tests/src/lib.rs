@@ -1,0 +1,18 @@
+//! A lab of real SSH servers on loopback, with a local user who works on them.
+//!
+//! Nothing here is mocked, and nothing outside the lab's own directory is changed. It needs root,
+//! to give each server an unprivileged account and mounts of its own. Every failure panics.
+
+mod lab;
+mod link;
+mod run;
+mod server;
+mod snapshot;
+mod terminal;
+
+pub use lab::Lab;
+pub use link::{Link, Shape};
+pub use run::{Run, wait_until};
+pub use server::{PASSWORD, Server, ServerOptions, UID};
+pub use snapshot::{assert_same_tree, snapshot};
+pub use terminal::Terminal;
