@@ -1,4 +1,4 @@
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use longreach_protocol::ops::CreateDirectory;
 use longreach_protocol::{Code, Error, Result};
@@ -9,25 +9,27 @@ use crate::fs;
 
 impl Handle for CreateDirectory {
     fn handle(self, _: Context, _: Stream<Self>) -> Result<bool> {
-        create_all(self.path.as_path())
+        Ok(!create_all(self.path.as_path())?.is_empty())
     }
 }
 
-/// Durably creates `path` and its missing parents, all or none. Says whether any was missing.
-pub(crate) fn create_all(path: &Path) -> Result<bool> {
+/// Durably creates `path` and its missing parents, all or none, and returns those that were missing.
+pub(crate) fn create_all(path: &Path) -> Result<Vec<PathBuf>> {
     let missing: Vec<_> = path.ancestors().take_while(|path| !path.is_dir()).collect();
     let mut created = Vec::new();
     for path in missing.into_iter().rev() {
         match create(path) {
-            Ok(true) => created.push(path),
-            Ok(false) => {}
-            Err(error) => {
-                let left = created.iter().rev().any(|path| std::fs::remove_dir(path).is_err());
-                return Err(error.at(path).after_changes(left));
-            }
+            Ok(is_new) => created.extend(is_new.then(|| path.to_owned())),
+            Err(error) => return Err(take_back(&created, error.at(path))),
         }
     }
-    Ok(!created.is_empty())
+    Ok(created)
+}
+
+/// Removes what [`create_all`] made, because of `cause`. If something is in it by now, it stays,
+/// and the returned error says that there was an effect.
+pub(crate) fn take_back(created: &[PathBuf], cause: Error) -> Error {
+    cause.after_changes(created.iter().rev().any(|path| std::fs::remove_dir(path).is_err()))
 }
 
 fn create(path: &Path) -> Result<bool> {

@@ -1,6 +1,7 @@
 //! The only module that knows the serialisation format.
 
 use bincode::config::{self, Config};
+use bincode::enc::write::SizeWriter;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -15,12 +16,16 @@ fn format() -> impl Config {
 }
 
 pub(crate) fn encode(message: &impl Serialize) -> Result<Vec<u8>> {
-    let bytes = bincode::serde::encode_to_vec(message, format())
-        .map_err(|error| Error::new(Code::Internal, format!("cannot encode a message: {error}")))?;
-    if bytes.len() > MAX_MESSAGE {
+    let failed = |error| Error::new(Code::Internal, format!("cannot encode a message: {error}"));
+    // Measuring first is cheaper than growing a buffer under bulk data.
+    let mut size = SizeWriter::default();
+    bincode::serde::encode_into_writer(message, &mut size, format()).map_err(failed)?;
+    if size.bytes_written > MAX_MESSAGE {
         let message = format!("the request or its answer is over {} MiB", MAX_MESSAGE >> 20);
         return Err(Error::new(Code::TooLarge, message).hint("name fewer places at a time"));
     }
+    let mut bytes = Vec::with_capacity(size.bytes_written);
+    bincode::serde::encode_into_std_write(message, &mut bytes, format()).map_err(failed)?;
     Ok(bytes)
 }
 

@@ -1,5 +1,5 @@
 //! One zstd stream per direction of a stream, flushed at every message, so that small files
-//! compress as well as they would in one archive.
+//! compress as well as they would in one archive. Its level follows the link.
 
 use std::io::Write;
 
@@ -18,9 +18,13 @@ const WINDOW_LOG: u32 = 21;
 pub(crate) const ASSUMED_RATE: u64 = 40_000_000;
 
 /// For links up to each rate, in bytes a second, the strongest level at which one core still
-/// fills them. Faster links are not compressed.
-const LEVELS: [(u64, i32); 4] =
-    [(5_000_000, 9), (20_000_000, 6), (50_000_000, 3), (150_000_000, 1)];
+/// fills them. Even a very fast link gains from the weakest, which costs less than the encryption
+/// that it saves. Faster ones are not compressed.
+const LEVELS: [(u64, i32); 5] =
+    [(5_000_000, 9), (20_000_000, 6), (50_000_000, 3), (130_000_000, 1), (1_000_000_000, -4)];
+
+/// Up to this level, speed matters more than a window across messages.
+const LAST_UNWINDOWED_LEVEL: i32 = 1;
 
 fn level_for(rate: u64) -> Option<i32> {
     LEVELS.iter().find(|(up_to, _)| rate <= *up_to).map(|(_, level)| *level)
@@ -28,7 +32,10 @@ fn level_for(rate: u64) -> Option<i32> {
 
 #[derive(Default)]
 pub(crate) struct Compressor {
-    current: Option<(i32, Encoder<'static, Vec<u8>>)>,
+    level: Option<i32>,
+    /// The open zstd frame of a windowed level.
+    windowed: Option<Encoder<'static, Vec<u8>>>,
+    unwindowed: Option<zstd::bulk::Compressor<'static>>,
     total: usize,
 }
 
@@ -36,15 +43,15 @@ impl Compressor {
     /// Packs `message` for a path that carries `rate` bytes a second.
     pub(crate) fn pack(&mut self, message: Vec<u8>, rate: u64) -> Result<Packet> {
         self.total += message.len();
-        let level = match &self.current {
+        let level = match self.level {
             _ if self.total < WORTH_COMPRESSING => None,
             // A new level loses the window, so a rate near a threshold must not flip it.
-            Some((level, _))
+            Some(level)
                 if [rate / 5 * 4, rate.saturating_add(rate / 4)]
                     .into_iter()
-                    .any(|nearby| level_for(nearby) == Some(*level)) =>
+                    .any(|nearby| level_for(nearby) == Some(level)) =>
             {
-                Some(*level)
+                Some(level)
             }
             _ => level_for(rate),
         };
@@ -58,20 +65,27 @@ impl Compressor {
     }
 
     fn compress(&mut self, message: &[u8], level: i32) -> std::io::Result<Vec<u8>> {
-        let mut encoder = match self.current.take() {
-            Some((current, encoder)) if current == level => encoder,
-            previous => {
-                let ending = previous.map(|(_, encoder)| encoder.finish()).transpose()?;
-                let mut encoder = Encoder::new(ending.unwrap_or_default(), level)?;
+        let is_new_level = self.level.replace(level) != Some(level);
+        let ending = self.windowed.take_if(|_| is_new_level).map(Encoder::finish);
+        let mut bytes = ending.transpose()?.unwrap_or_default();
+        if level <= LAST_UNWINDOWED_LEVEL {
+            let compressor = self.unwindowed.get_or_insert_default();
+            compressor.set_compression_level(level)?;
+            let frame = compressor.compress(message)?;
+            return Ok(if bytes.is_empty() { frame } else { [bytes, frame].concat() });
+        }
+        let encoder = match &mut self.windowed {
+            Some(encoder) => encoder,
+            None => {
+                let encoder =
+                    self.windowed.insert(Encoder::new(std::mem::take(&mut bytes), level)?);
                 encoder.set_parameter(CParameter::WindowLog(WINDOW_LOG))?;
                 encoder
             }
         };
         encoder.write_all(message)?;
         encoder.flush()?;
-        let bytes = std::mem::take(encoder.get_mut());
-        self.current = Some((level, encoder));
-        Ok(bytes)
+        Ok(std::mem::take(encoder.get_mut()))
     }
 }
 

@@ -1,1 +1,48 @@
+//! The real `ctl` and library against real SSH servers. See the lab for how those are set up.
 
+mod approval;
+mod copy;
+mod delete;
+mod deploy;
+mod files;
+mod holder;
+mod interruption;
+mod library;
+mod login;
+mod moving;
+mod search;
+mod targets;
+
+/// A script that makes `$1` a tree with every awkward thing that a copy must keep.
+const AWKWARD_TREE: &str = r#"
+    tree() (
+        mkdir -p "$1/empty" "$1/read-only/inner" "$1/a b/c"; cd "$1"
+        for name in plain 'it'\''s "quoted"' '$(touch pwned)' '#%20:x' -rf '~' 'two
+lines' "$(printf 'latin\351')" "$(printf '%0255d' 7)" 'a b/c/deep' read-only/inner/file; do
+            printf '%s\r\n' "$name" >"./$name"
+        done
+        : >zero; seq 200000 >numbers; head -c 300000 /dev/urandom >random
+        printf '#!/bin/sh\n' >script; chmod 750 script; chmod 400 plain
+        ln -s plain link; ln -s /no/where dangling; ln -s 'a b' directory-link; ln -s "$(printf '\377')" odd-link
+        touch -d '1969-12-31 12:00:00.123456789' zero; touch -h -d 2001-02-03 link; touch -d 2040-01-01 empty
+        chmod 555 read-only/inner read-only; chmod 2770 'a b'
+    )
+"#;
+
+/// A server that passes for another machine: it has a boot id of its own.
+const OTHER_MACHINE: &str = "cat /proc/sys/kernel/random/uuid >../boot_id; mount --bind ../boot_id /proc/sys/kernel/random/boot_id";
+
+/// Whether a process runs. One that has ended may linger unreaped.
+fn is_alive(pid: u64) -> bool {
+    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
+    stat.rsplit_once(") ").is_some_and(|(_, rest)| !rest.starts_with('Z'))
+}
+
+fn signal(pid: u64, signal: nix::sys::signal::Signal) {
+    nix::sys::signal::kill(nix::unistd::Pid::from_raw(pid as i32), signal).unwrap();
+}
+
+/// The helper's process on a target.
+fn helper_pid(lab: &longreach_lab::Lab, target: &str) -> u64 {
+    lab.ctl(&format!("connect {target} --json")).ok().last_json()["pid"].as_u64().unwrap()
+}

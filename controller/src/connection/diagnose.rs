@@ -12,8 +12,13 @@ pub(super) fn unreachable(address: &Address, why: &str) -> Error {
 /// OpenSSH's messages are not translated, and have been the same for many releases.
 pub(super) fn failed_login(address: &Address, log: &str) -> Error {
     let host = &address.host;
+    let is_chatter = |line: &str| {
+        ["debug", "OpenSSH_", "Authenticated to"].iter().any(|start| line.starts_with(start))
+    };
+    let lines = log.lines().map(|line| line.trim().trim_start_matches("ssh: "));
+    let lines: Vec<_> = lines.filter(|line| !line.is_empty() && !is_chatter(line)).collect();
     let line_with = |phrases: &[&str]| {
-        log.lines().map(str::trim).find(|line| phrases.iter().any(|phrase| line.contains(phrase)))
+        lines.iter().copied().find(|line| phrases.iter().any(|phrase| line.contains(phrase)))
     };
 
     if line_with(&["IDENTIFICATION HAS CHANGED", "REVOKED HOST KEY"]).is_some() {
@@ -34,14 +39,8 @@ pub(super) fn failed_login(address: &Address, log: &str) -> Error {
             .hint(format!("check the user and the key; for a password or a second factor, run `ctl connect {host}` on a terminal"));
     }
     if let Some(line) = line_with(&["Could not resolve hostname"]) {
-        return Error::new(Code::UnknownTarget, line.trim_start_matches("ssh: "))
-            .hint("check the host's name and the network");
+        return Error::new(Code::UnknownTarget, line).hint("check the host's name and the network");
     }
-    let lines: Vec<_> = log
-        .lines()
-        .map(|line| line.trim().trim_start_matches("ssh: "))
-        .filter(|line| !line.is_empty())
-        .collect();
     match &lines[lines.len().saturating_sub(3)..] {
         [] => unreachable(address, "the connection was closed"),
         last => unreachable(address, &last.join("; ")),

@@ -97,6 +97,9 @@ async fn start(route: &Route, socket: &Path, linger: u32, interactive: bool) -> 
         vec!["-fN".into(), "-S".into(), literal(socket), "-E".into(), log.path().into()];
     options.extend(settings.into_iter().map(|setting| OsString::from(format!("-o{setting}"))));
 
+    // Only when it is verbose does a lasting master let its proxy say why it failed.
+    options.extend((route.resolved.has_proxy && !interactive).then(|| "-v".into()));
+
     let mut command = route.ssh(&options);
     command.stdout(Stdio::null());
     if !interactive {

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::ffi::OsStr;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Component, Path};
+use std::path::Path;
 
 use longreach_protocol as protocol;
 use longreach_protocol::ops::{self, SearchEvent, SearchRoot};
@@ -137,8 +137,9 @@ impl Search {
             return Ok(Some(match event {
                 SearchEvent::File { root, length } => {
                     let relative = Path::new(OsStr::from_bytes(take(length)?));
-                    let is_below =
-                        relative.components().all(|name| matches!(name, Component::Normal(_)));
+                    let bytes = relative.as_os_str().as_bytes();
+                    let is_below = !bytes.starts_with(b"/")
+                        && bytes.split(|byte| *byte == b'/').all(|name| name != b"..");
                     let site =
                         feed.sites.get(root as usize).filter(|_| is_below).ok_or_else(malformed)?;
                     SearchItem::File(site.location.join(relative))

@@ -101,9 +101,15 @@ impl Catalog {
 
     /// A hint for someone who wrote `name`.
     pub(super) fn suggest(&self, name: &str) -> String {
-        let likeness = |target: TargetInfo| (strsim::jaro_winkler(name, &target.name), target.name);
-        let mut near: Vec<_> =
-            self.list().into_iter().map(likeness).filter(|(likeness, _)| *likeness > 0.7).collect();
+        let likeness = |target: TargetInfo| {
+            (strsim::normalized_damerau_levenshtein(name, &target.name), target.name)
+        };
+        let mut near: Vec<_> = self
+            .list()
+            .into_iter()
+            .map(likeness)
+            .filter(|(likeness, _)| *likeness >= 0.5)
+            .collect();
         near.sort_by(|one, other| other.0.total_cmp(&one.0));
         let near: Vec<_> = near.into_iter().take(3).map(|(_, name)| name).collect();
         match near.is_empty() {

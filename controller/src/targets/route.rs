@@ -34,6 +34,7 @@ pub(crate) struct Resolved {
     pub(crate) control_path: Option<PathBuf>,
     pub(crate) has_connect_timeout: bool,
     pub(crate) has_keepalive: bool,
+    pub(crate) has_proxy: bool,
 }
 
 impl Route {
@@ -64,6 +65,7 @@ impl Route {
             user: option("user").unwrap_or_default().into(),
             control_path: option("controlpath").map(Into::into),
             has_connect_timeout: option("connecttimeout").is_some_and(|seconds| seconds != "none"),
+            has_proxy: option("proxyjump").or(option("proxycommand")).is_some(),
             has_keepalive: option("serveraliveinterval").is_some_and(|seconds| seconds != "0"),
         };
         let config_file = config.file.clone().map(Into::into);

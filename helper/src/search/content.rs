@@ -9,6 +9,7 @@ use grep::searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkConte
 use longreach_protocol::ops::{Report, SearchEvent};
 use longreach_protocol::{Error, Result};
 
+use super::opener::Opener;
 use super::results::ResultWriter;
 use super::walk::{Candidate, Walk};
 
@@ -46,6 +47,7 @@ pub(super) fn search(walk: &Walk, matcher: &impl LineMatcher) -> Result<()> {
         // A matcher of its own keeps the thread out of the others' scratch space.
         let (mut searcher, matcher, mut writer) =
             (builder.build(), matcher.clone(), walk.results.writer());
+        let mut opener = Opener::default();
         move |file: Candidate| {
             let (path, writer) = (file.path, &mut writer);
             let mut sink = FileSink {
@@ -57,7 +59,7 @@ pub(super) fn search(walk: &Walk, matcher: &impl LineMatcher) -> Result<()> {
                 matches: 0,
                 binary: false,
             };
-            let searched = sink.search(&mut searcher);
+            let searched = sink.search(&mut searcher, &mut opener);
             sink.writer.count_file();
             sink.writer.end_file();
             if let Err(error) = searched {
@@ -68,12 +70,15 @@ pub(super) fn search(walk: &Walk, matcher: &impl LineMatcher) -> Result<()> {
     Ok(())
 }
 
-/// Ends early once the search is cancelled, however large the file.
-struct Interruptible<'a>(File, &'a Walk<'a>);
+/// What is left of a file. It ends early once the search is cancelled, however large it is.
+struct Rest<'a>(Option<File>, &'a Walk<'a>);
 
-impl Read for Interruptible<'_> {
+impl Read for Rest<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.1.results.is_abandoned() { Ok(0) } else { self.0.read(buffer) }
+        match &mut self.0 {
+            Some(file) if !self.1.results.is_abandoned() => file.read(buffer),
+            _ => Ok(0),
+        }
     }
 }
 
@@ -88,16 +93,26 @@ struct FileSink<'a, 'w, M> {
 }
 
 impl<M: LineMatcher> FileSink<'_, '_, M> {
-    fn search(&mut self, searcher: &mut Searcher) -> io::Result<()> {
-        // As in ripgrep: a binary file that was only come across is dropped at its first NUL.
+    fn search(&mut self, searcher: &mut Searcher, opener: &mut Opener) -> io::Result<()> {
         let named = self.file.is_named();
-        searcher.set_binary_detection(if named {
-            BinaryDetection::convert(0)
-        } else {
-            BinaryDetection::quit(0)
-        });
-        let reader = Interruptible(File::open(self.file.path)?, self.walk);
-        searcher.search_reader(self.matcher, reader, &mut *self)?;
+        match opener.open(self.file.path)? {
+            // Most files. In one piece, lines are counted only up to a match.
+            (text, None) if memchr::memchr(0, text).is_none() => {
+                searcher.set_binary_detection(BinaryDetection::none());
+                searcher.search_slice(self.matcher, text, &mut *self)?;
+            }
+            (start, rest) => {
+                // As in ripgrep: a binary file that was only come across is dropped at its first NUL.
+                let detection =
+                    if named { BinaryDetection::convert(0) } else { BinaryDetection::quit(0) };
+                searcher.set_binary_detection(detection);
+                searcher.search_reader(
+                    self.matcher,
+                    start.chain(Rest(rest, self.walk)),
+                    &mut *self,
+                )?;
+            }
+        }
 
         match self.walk.options.report {
             _ if self.matches == 0 => self.writer.retract_file(),

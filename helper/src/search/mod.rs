@@ -3,6 +3,7 @@
 mod boolean;
 mod content;
 mod names;
+mod opener;
 mod pattern;
 mod results;
 mod walk;

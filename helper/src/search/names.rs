@@ -27,7 +27,7 @@ pub(super) fn by_glob(walk: &Walk, glob: &str) -> Result<()> {
         let mut writer = walk.results.writer();
         move |file: Candidate| {
             writer.count_file();
-            if filter.names(name(&file)) && walk.results.claim() {
+            if (glob == "*" || filter.names(name(&file))) && walk.results.claim() {
                 writer.start_file(file.root, file.relative);
                 writer.end_file();
             }

@@ -11,7 +11,7 @@ use nix::fcntl::OFlag;
 
 use super::content::{BLOCK, BlockReader, extent};
 use super::manifest::{Manifest, OfferedTree};
-use super::source::Sources;
+use super::source::{SourceTree, Sources};
 use crate::channel::{Batcher, Inlet, Outlet};
 use crate::dispatch::Context;
 use crate::fs::{self, Cursor};
@@ -56,13 +56,10 @@ impl<'a> Exporter<'a> {
         })
     }
 
-    /// Fails if a move that copies could not remove its source afterwards.
-    pub(super) fn check_removable(&self) -> Result<()> {
-        self.sources
-            .trees
-            .iter()
-            .flat_map(|source| &source.doomed)
-            .try_for_each(|doomed| doomed.check_removable())
+    /// Checks the sources whose content is to be sent, which leaves out those already renamed.
+    pub(super) fn check_transferable(&self) -> Result<()> {
+        let is_due = |source: &&SourceTree| self.verb == Verb::Copy || source.doomed.is_some();
+        self.sources.trees.iter().filter(is_due).try_for_each(SourceTree::check_transferable)
     }
 
     pub(super) fn manifest(&self) -> Manifest {
@@ -204,8 +201,10 @@ impl<'a> Exporter<'a> {
             let now = self.open(id).and_then(|(file, metadata)| {
                 BlockReader::new(&file, &metadata, self.cancellation).digest_to(extent(&metadata))
             });
-            now.and_then(|now| if now == digest { Ok(()) } else { Err(changed()) })
-                .map_err(|error| stays(error.at(self.path(id))))?;
+            self.cancellation.check().map_err(stays)?;
+            if now != Ok(digest) {
+                return Err(stays(changed().at(self.path(id))));
+            }
         }
         let permit =
             self.permit.as_ref().ok_or_else(|| Error::protocol("a commit to a mere plan"))?;

@@ -109,8 +109,9 @@ impl<'a> Importer<'a> {
                 Some(_) => self.write(&mut answers, output, &mut tally),
                 None => self.rehearse(&mut answers, output, &mut tally),
             });
-        result.map_err(|error| error.after_changes(tally.changed))?;
-        let Tally { counts, problems, notes, .. } = tally;
+        self.tally = tally;
+        result.map_err(|error| self.abandon(error))?;
+        let Tally { counts, problems, notes, .. } = self.tally;
         Ok(ImportReply {
             outcome: self.outcome,
             path: self.survey.path.into(),
@@ -118,6 +119,11 @@ impl<'a> Importer<'a> {
             problems,
             notes,
         })
+    }
+
+    /// Takes back the parents that were made in vain, and gives `error` its true effect.
+    pub(super) fn abandon(&self, error: Error) -> Error {
+        crate::mkdir::take_back(&self.survey.created, error).after_changes(self.tally.changed)
     }
 
     /// Sends the wants of `pass` from another thread, while `consume` takes their answers.
@@ -222,8 +228,7 @@ impl<'a> Importer<'a> {
         if self.survey.trees.iter().all(|placed| placed.slots.is_empty()) {
             return Ok(());
         }
-        let (container, created) = self.survey.create_container()?;
-        tally.changed |= created;
+        let container = self.survey.create_container()?;
         let size = |(placed, file): (&survey::PlacedTree, longreach_protocol::ops::EntryId)| {
             placed.tree.entries()[file.index as usize].metadata.size
         };

@@ -31,7 +31,7 @@ impl Handle for Export {
     fn handle(self, context: Context, mut stream: Stream<Self>) -> Result<ExportReply> {
         stream.output.get_mut().expect_relay();
         let exporter = Exporter::prepare(context, &self)?;
-        exporter.check_removable()?;
+        exporter.check_transferable()?;
         exporter.manifest().send(&stream.output)?;
         exporter.serve(stream.input, &stream.output)
     }
@@ -66,8 +66,11 @@ impl Handle for Transfer {
     fn handle(self, context: Context, stream: Stream<Self>) -> Result<TransferReply> {
         let mut exporter = Exporter::prepare(context, &self.export)?;
         let mut importer = Importer::prepare(context, &self.import, exporter.manifest())?;
-        let is_move = self.export.verb == Verb::Move;
-        let renamed = if is_move { rename::rename_all(&mut exporter, &mut importer)? } else { 0 };
+        let renamed = match self.export.verb {
+            Verb::Copy => exporter.check_transferable().map(|()| 0),
+            Verb::Move => rename::rename_all(&mut exporter, &mut importer),
+        };
+        let renamed = renamed.map_err(|error| importer.abandon(error))?;
         let all_renamed = renamed == importer.survey.trees.len();
 
         let (offers, offer_inlet) = mpsc::sync_channel(QUEUE);

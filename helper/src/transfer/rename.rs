@@ -15,9 +15,8 @@ pub(super) fn rename_all(exporter: &mut Exporter, importer: &mut Importer) -> Re
     let (Some(source_permit), Some(permit)) = (&exporter.permit, &importer.permit) else {
         return Ok(0);
     };
-    let (container, created) = importer.survey.create_container()?;
+    let container = importer.survey.create_container()?;
     let tally = &mut importer.tally;
-    tally.changed |= created;
 
     let mut renamed = 0;
     for (source, placed) in exporter.sources.trees.iter_mut().zip(&mut importer.survey.trees) {
@@ -46,7 +45,7 @@ pub(super) fn rename_all(exporter: &mut Exporter, importer: &mut Importer) -> Re
                 .map_err(|error| write_failed(error).at(&placed.path).after_changes(true))?;
             Ok(true)
         });
-        if result.map_err(|error| error.after_changes(tally.changed))? {
+        if result? {
             for (entry, slot) in placed.tree.entries().iter().zip(std::mem::take(&mut placed.slots))
             {
                 tally.counts += count(entry, slot.action);
@@ -55,6 +54,6 @@ pub(super) fn rename_all(exporter: &mut Exporter, importer: &mut Importer) -> Re
             renamed += 1;
         }
     }
-    exporter.check_removable().map_err(|error| error.after_changes(tally.changed))?;
+    exporter.check_transferable()?;
     Ok(renamed)
 }

@@ -24,6 +24,23 @@ pub(super) struct SourceTree {
     pub(super) doomed: Option<Doomed>,
 }
 
+impl SourceTree {
+    /// Fails if it is a file that cannot be read, or a move could not remove it afterwards.
+    pub(super) fn check_transferable(&self) -> Result<()> {
+        let Self { anchor, tree, doomed, .. } = self;
+        if tree.root().metadata.kind == Kind::File {
+            faccessat(
+                anchor.open_parent()?,
+                anchor.name.as_path(),
+                AccessFlags::R_OK,
+                AtFlags::empty(),
+            )
+            .map_err(|error| Error::io("read it", error).at(&anchor.path))?;
+        }
+        doomed.iter().try_for_each(Doomed::check_removable)
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Sources {
     pub(super) trees: Vec<SourceTree>,
@@ -86,19 +103,9 @@ impl Sources {
         filter: &PathFilter,
         gitignore: bool,
     ) -> Result<()> {
-        match anchor.metadata()?.kind {
-            Kind::Special => {
-                self.problems.push(special_file(&anchor.path));
-                return Ok(());
-            }
-            Kind::File => faccessat(
-                anchor.open_parent()?,
-                anchor.name.as_path(),
-                AccessFlags::R_OK,
-                AtFlags::empty(),
-            )
-            .map_err(|error| Error::io("read it", error).at(&anchor.path))?,
-            Kind::Directory | Kind::Symlink => {}
+        if anchor.metadata()?.kind == Kind::Special {
+            self.problems.push(special_file(&anchor.path));
+            return Ok(());
         }
         let ignored = gitignore.then(|| git_ignored(&anchor.real_path())).flatten();
         let mut selector = Selector { sources: self, root: &anchor.path, filter, ignored };

@@ -90,6 +90,8 @@ pub(super) struct Survey {
     pub(super) path: PathBuf,
     /// The directory that gets the roots, and its handle if it exists.
     container: (PathBuf, Option<Directory>),
+    /// The directories that were made for it.
+    pub(super) created: Vec<PathBuf>,
 }
 
 impl Survey {
@@ -132,7 +134,7 @@ impl Survey {
             [only] => only.path.clone(),
             _ => container.clone(),
         };
-        Ok(Self { trees, path, container: (container, handle) })
+        Ok(Self { trees, path, container: (container, handle), created: Vec::new() })
     }
 
     /// The directory that gets the roots, if it exists.
@@ -140,16 +142,16 @@ impl Survey {
         self.container.1.clone()
     }
 
-    /// Creates that directory if need be, and says whether it was missing.
-    pub(super) fn create_container(&mut self) -> Result<(Directory, bool)> {
+    /// That directory, which is created if need be.
+    pub(super) fn create_container(&mut self) -> Result<Directory> {
         let (path, handle) = &mut self.container;
         if let Some(directory) = handle {
-            return Ok((directory.clone(), false));
+            return Ok(directory.clone());
         }
-        let created = mkdir::create_all(path)?;
+        self.created = mkdir::create_all(path)?;
         let directory = fs::open_directory(AT_FDCWD, &path.join("."))
-            .map_err(|error| fs::unreachable_path(path, error).after_changes(created))?;
-        Ok((handle.insert(Arc::new(directory)).clone(), created))
+            .map_err(|error| fs::unreachable_path(path, error))?;
+        Ok(handle.insert(Arc::new(directory)).clone())
     }
 }
 

@@ -2,7 +2,7 @@ use std::ffi::OsString;
 
 use super::transfer_view::View;
 use super::{Context, Outcome, places};
-use crate::{CopyOptions, Filter, Place};
+use crate::{CopyOptions, Error, Filter, Place};
 
 /// Copy files and trees between any two machines
 ///
@@ -11,15 +11,13 @@ use crate::{CopyOptions, Filter, Place};
 /// are merged, and files whose content differs are replaced. A source that does not exist is
 /// expanded as a glob on its machine.
 #[derive(clap::Args)]
+#[command(override_usage = "ctl copy [OPTIONS] <SRC>... <DEST>")]
 #[command(
     after_help = "Examples:\n  ctl copy site vps:/srv/site --gitignore\n  ctl copy 'vps:logs/*.gz' ."
 )]
 pub(in crate::cli) struct Copy {
-    #[arg(required = true, value_name = "SRC")]
-    sources: Vec<OsString>,
-
-    #[arg(value_name = "DEST")]
-    destination: OsString,
+    #[command(flatten)]
+    ends: Ends,
 
     #[command(flatten)]
     filter: FilterArguments,
@@ -31,6 +29,27 @@ pub(in crate::cli) struct Copy {
     /// Check, compare and list, but change nothing
     #[arg(short = 'n', long)]
     pub(super) dry_run: bool,
+}
+
+/// One list, so that options may stand anywhere among them.
+#[derive(clap::Args)]
+pub(super) struct Ends {
+    /// The sources, then the destination
+    #[arg(required = true, value_name = "PLACE")]
+    places: Vec<OsString>,
+}
+
+impl Ends {
+    pub(super) fn parse(&self) -> Result<(Vec<Place>, Place), Error> {
+        let mut sources = places(&self.places)?;
+        match sources.pop() {
+            Some(destination) if !sources.is_empty() => Ok((sources, destination)),
+            _ => {
+                Err(Error::invalid("there is no destination")
+                    .with_hint("the current directory is `.`"))
+            }
+        }
+    }
 }
 
 #[derive(clap::Args)]
@@ -52,7 +71,7 @@ impl From<FilterArguments> for Filter {
 
 impl Copy {
     pub(super) async fn run(self, context: &mut Context) -> Outcome {
-        let (sources, destination) = (places(&self.sources)?, Place::parse(self.destination)?);
+        let (sources, destination) = self.ends.parse()?;
         let view = View::new("copy", self.dry_run);
         let options = CopyOptions {
             filter: self.filter.into(),

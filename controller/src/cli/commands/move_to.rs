@@ -1,8 +1,7 @@
-use std::ffi::OsString;
-
+use super::copy::Ends;
 use super::transfer_view::View;
-use super::{Context, Outcome, places};
-use crate::{MoveOptions, Place};
+use super::{Context, Outcome};
+use crate::MoveOptions;
 
 /// Move files and trees between any two machines
 ///
@@ -10,15 +9,13 @@ use crate::{MoveOptions, Place};
 /// Otherwise the source goes only once the destination is safely on disk, and only if nothing in it
 /// has changed. Moving a directory or link takes the checks of `delete`, also in a temporary place.
 #[derive(clap::Args)]
+#[command(override_usage = "ctl move [OPTIONS] <SRC>... <DEST>")]
 #[command(
     after_help = "Examples:\n  ctl move vps:dump.sql backups/\n  ctl move old:/srv/data new:/srv/data --yes"
 )]
 pub(in crate::cli) struct Move {
-    #[arg(required = true, value_name = "SRC")]
-    sources: Vec<OsString>,
-
-    #[arg(value_name = "DEST")]
-    destination: OsString,
+    #[command(flatten)]
+    ends: Ends,
 
     /// Check and show the plan, but change nothing
     #[arg(short = 'n', long)]
@@ -27,7 +24,7 @@ pub(in crate::cli) struct Move {
 
 impl Move {
     pub(super) async fn run(self, context: &mut Context) -> Outcome {
-        let (sources, destination) = (places(&self.sources)?, Place::parse(self.destination)?);
+        let (sources, destination) = self.ends.parse()?;
         let view = View::new("move", self.dry_run);
         let options = MoveOptions {
             dry_run: self.dry_run,

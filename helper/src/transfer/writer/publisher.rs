@@ -14,7 +14,7 @@ use crate::transfer::importer::Tally;
 use crate::transfer::staging::write_failed;
 
 /// After this many bytes the disk is set to work, so that little is left to wait for at the end.
-const WRITEBACK: usize = 32 << 20;
+const WRITEBACK: usize = 16 << 20;
 
 enum Task<'a> {
     Publish(Vec<Staged<'a>>),

@@ -43,19 +43,10 @@ impl Printer {
     }
 
     pub(super) fn print(&mut self, item: SearchItem, output: &mut Output) -> Result<(), Failure> {
-        if let SearchItem::File(location) = &item {
-            let spelled = match () {
-                _ if output.is_json() => output.place(location).into_bytes(),
-                _ if self.null => location.place().to_os_string().into_vec(),
-                _ => output.spell(location),
-            };
-            (self.file, self.previous) = (Some((location.clone(), spelled)), None);
-        }
         match item {
             SearchItem::Note(note) => output.note(&note),
-            SearchItem::File(_) if self.report != Report::Name => Ok(()),
-            item if output.is_json() => self.print_json(item, output),
-            SearchItem::File(_) => self.place(b"\n", output),
+            SearchItem::File(location) => self.start_file(location, output),
+            item if output.is_json() => self.print_json(Some(item), output),
             SearchItem::Count(count) => self
                 .place(b":", output)
                 .and_then(|()| output.bytes(format!("{count}\n").as_bytes())),
@@ -77,6 +68,20 @@ impl Printer {
         }
     }
 
+    fn start_file(&mut self, location: Location, output: &mut Output) -> Result<(), Failure> {
+        let spelled = match () {
+            _ if output.is_json() => output.place(&location).into_bytes(),
+            _ if self.null => location.place().to_os_string().into_vec(),
+            _ => output.spell(&location),
+        };
+        (self.file, self.previous) = (Some((location, spelled)), None);
+        match self.report {
+            Report::Name if output.is_json() => self.print_json(None, output),
+            Report::Name => self.place(b"\n", output),
+            Report::Lines | Report::Count => Ok(()),
+        }
+    }
+
     fn spelled(&self) -> &[u8] {
         self.file.as_ref().map_or(&[], |(_, spelled)| spelled)
     }
@@ -86,10 +91,10 @@ impl Printer {
         output.bytes(if self.null { b"\0" } else { separator })
     }
 
-    fn print_json(&self, item: SearchItem, output: &mut Output) -> Result<(), Failure> {
+    fn print_json(&self, item: Option<SearchItem>, output: &mut Output) -> Result<(), Failure> {
         let mut value = json!({ "place": String::from_utf8_lossy(self.spelled()) });
         match item {
-            SearchItem::Line(Line { number, text, is_match, spans }) => {
+            Some(SearchItem::Line(Line { number, text, is_match, spans })) => {
                 value["line"] = json!(number);
                 set_text(&mut value, "text", &text);
                 match is_match {
@@ -100,9 +105,9 @@ impl Printer {
                     false => value["context"] = json!(true),
                 }
             }
-            SearchItem::Count(count) => value["count"] = json!(count),
-            SearchItem::Binary => value["binary"] = json!(true),
-            SearchItem::File(_) | SearchItem::Note(_) => {}
+            Some(SearchItem::Count(count)) => value["count"] = json!(count),
+            Some(SearchItem::Binary) => value["binary"] = json!(true),
+            _ => {}
         }
         output.json(&value)
     }

@@ -1,0 +1,134 @@
+//! Links that break and commands that are stopped.
+
+use std::process::{Child, Stdio};
+
+use longreach_lab::{Lab, Link, Run, Shape, assert_same_tree, snapshot, wait_until};
+use nix::sys::signal::{SIGINT, SIGKILL};
+
+use crate::{helper_pid, signal};
+
+/// Starts `ctl`, and returns once `bytes` have crossed the link and it has stalled.
+fn stalled(lab: &Lab, link: &Link, bytes: u64, arguments: &str) -> Child {
+    link.stall_after(bytes);
+    let arguments: Vec<_> = arguments.split(' ').collect();
+    let child =
+        lab.ctl_command(&arguments).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    wait_until("the link stalls", || link.is_stalled());
+    child
+}
+
+fn finish(child: Child) -> Run {
+    Run::new("ctl".into(), child.wait_with_output().unwrap())
+}
+
+#[test]
+fn an_interrupted_transfer_loses_nothing_and_the_next_resumes() {
+    let lab = Lab::default();
+    let link = lab.link("far", &lab.remote, Shape::GIGABIT);
+    lab.sh("mkdir original; cd original; echo x >a; echo x >stale; head -c 30000000 /dev/urandom >big; echo x >z");
+    for (command, source) in [("copy", "d"), ("copy", "d/big"), ("move --yes", "d")] {
+        for fault in ["link", "helper", "controller"] {
+            lab.sh("rm -rf d; cp -a original d");
+            lab.remote.sh("rm -rf to");
+            let (helper, arguments) =
+                (helper_pid(&lab, "far"), format!("{command} {source} far:to"));
+            let mut running = stalled(&lab, &link, 15_000_000, &arguments);
+            wait_until("something has arrived", || {
+                !lab.remote.sh("find . -path '*.longreach-*' -size +5M").is_empty()
+            });
+            match fault {
+                "link" => link.cut(),
+                "helper" => signal(helper, SIGKILL),
+                _ => running.kill().unwrap(),
+            }
+            link.resume();
+            let run = finish(running);
+            if fault != "controller" {
+                run.exits(4).says("[connection-lost]").says("effect: unknown");
+            }
+            assert!(!lab.remote.has("to"), "{arguments}, {fault}");
+            assert_same_tree(&lab.work.join("original"), &lab.work.join("d"));
+
+            // What was staged for a file that has since gone must not arrive.
+            lab.sh("rm d/stale");
+            let expected = snapshot(&lab.work.join(source));
+            let report = lab.ctl(&format!("{arguments} --json")).ok().last_json();
+            assert!(
+                report["resumed_bytes"].as_u64().unwrap() > 5_000_000,
+                "{arguments}, {fault}: {report}"
+            );
+            assert_eq!(
+                (snapshot(&lab.remote.path("to")), &*lab.remote.litter()),
+                (expected, ""),
+                "{arguments}, {fault}"
+            );
+        }
+    }
+}
+
+#[test]
+fn what_was_staged_is_only_used_if_it_is_right() {
+    let lab = Lab::default();
+    lab.sh("head -c 3000000 /dev/urandom >f");
+    let staged = format!(".longreach-{}.part", &blake3::hash(b"f").to_hex()[..24]);
+    for plant in [
+        "head -c 2000000 /dev/urandom >",
+        "head -c 4000000 /dev/zero >",
+        "ln -s victim",
+        "ln victim",
+        "mkfifo",
+        "mkdir",
+    ] {
+        lab.remote.sh(&format!("rm -f f; echo untouched >victim; {plant} {staged}"));
+        lab.ctl("copy f box:").ok();
+        assert_same_tree(&lab.work.join("f"), &lab.remote.path("f"));
+        assert_eq!(lab.remote.sh("cat victim") + &lab.remote.litter(), "untouched\n", "{plant}");
+    }
+}
+
+#[test]
+fn ctrl_c_says_what_was_done() {
+    let lab = Lab::default();
+    let link = lab.link("far", &lab.remote, Shape::WAN);
+    lab.sh("ctl stat far:; head -c 40000000 /dev/urandom >big");
+    let running = stalled(&lab, &link, 2_000_000, "move big far:");
+    signal(running.id().into(), SIGINT);
+    link.resume();
+    // On a busy machine the target's account of it may come too late, and the effect be unknown.
+    finish(running).exits(4).says("interrupted [cancelled]");
+    assert!(lab.work.join("big").exists() && !lab.remote.has("big"));
+}
+
+#[test]
+fn a_read_is_tried_again_and_a_change_is_not() {
+    let lab = Lab::default();
+    let link = lab.link("far", &lab.remote, Shape::GIGABIT);
+    lab.remote.sh("echo hello >f");
+    // The request gets through, and its answer does not.
+    lab.ctl("stat far:").ok();
+    link.round_trips(|| ());
+    let reading = stalled(&lab, &link, 1, "read far:f");
+    link.refuse(true);
+    link.cut();
+    std::thread::sleep(std::time::Duration::from_millis(100));
+    link.refuse(false);
+    assert_eq!(finish(reading).ok().stdout, "hello\n");
+
+    link.round_trips(|| ());
+    let deleting = stalled(&lab, &link, 1, "delete far:f");
+    wait_until("the file has gone", || !lab.remote.has("f"));
+    lab.remote.sh("echo new >f");
+    link.cut();
+    finish(deleting).exits(4).says("effect: unknown");
+    assert_eq!(lab.ctl("read far:f").ok().stdout, "new\n");
+}
+
+#[test]
+fn a_frozen_link_is_noticed_and_the_next_call_reconnects() {
+    let lab = Lab::default();
+    let link = lab.link("far", &lab.remote, Shape::GIGABIT);
+    lab.ctl("stat far:").ok();
+    finish(stalled(&lab, &link, 1, "mkdir far:d")).exits(4).says("[connection-lost]");
+    link.resume();
+    lab.ctl("mkdir far:d").ok();
+}
