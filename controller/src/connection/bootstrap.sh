@@ -1,4 +1,4 @@
-# shellcheck shell=sh
+# shellcheck shell=sh disable=SC2317 # for_each_directory calls functions by name.
 # Runs the cached helper, or installs it first. The controller sends this to the target's `sh` on
 # stdin, as one compound command, so that the shell has read all of it before anything else comes.
 #
@@ -49,16 +49,14 @@ install_in() {
     upload=$name.upload-$$
     (umask 077 && : >"$upload") 2>/dev/null || { say tried "$1: is not writable"; return; }
 
-    # The last `cat` drains what a full disk would leave on the channel.
     if command -v gzip >/dev/null; then
-        say send gzip "$cpu"
-        take "$gzip_size" | { gzip -dc >"$upload"; stored=$?; cat >/dev/null; exit $stored; }
+        form=gzip length=$gzip_size unpack="gzip -dc"
     else
-        say send plain "$cpu"
-        take "$size" | { cat >"$upload"; stored=$?; cat >/dev/null; exit $stored; }
+        form=plain length=$size unpack=cat
     fi
-    # shellcheck disable=SC2181 # The status is that of either branch.
-    if [ $? -ne 0 ]; then
+    say send "$form" "$cpu"
+    # The last `cat` drains what a full disk would leave on the channel.
+    if ! take "$length" | ($unpack >"$upload"; stored=$?; cat >/dev/null; exit "$stored"); then
         why="has no room"
     elif chmod 700 "$upload" && is_sound "$upload" && mv -f "$upload" "$name"; then
         serve

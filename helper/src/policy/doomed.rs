@@ -80,8 +80,8 @@ impl Doomed {
             _ => true,
         };
         // The last difference names what changed, where the first would name its directory.
-        let differing = (0..before.len().max(after.len())).filter(differs);
-        let index = if before.len() == after.len() { differing.last() } else { Some(0) };
+        let mut differing = (0..before.len().max(after.len())).filter(differs);
+        let index = if before.len() == after.len() { differing.next_back() } else { Some(0) };
         index.map_or(Ok(()), |index| {
             Err(Error::new(Code::Stale, "it changed during the move")
                 .at(self.tree.path(&anchor.path, index)))
