@@ -174,7 +174,12 @@ impl Client {
         (dry_run, yes): (bool, bool),
         run: impl Fn(usize, Consent) -> F,
     ) -> Result<Vec<Round<T>>> {
-        let hook = self.options().hook.as_ref();
+        let (hook, interruption) = (self.options().hook.as_ref(), self.interruption());
+        // A request may end well despite an interruption. The next must not start then.
+        let run = |request, consent| {
+            let started = (!interruption.is_cancelled()).then(|| run(request, consent));
+            async { started.ok_or_else(longreach_protocol::Error::cancelled)?.await }
+        };
         let consent = match () {
             // With several requests, all are checked before any is applied.
             _ if dry_run || requests > 1 => Consent::DryRun,
@@ -204,7 +209,7 @@ impl Client {
         }
         let approved = Consent::Approved(removals().map(|removal| removal.fingerprint).collect());
         if !yes && removals().any(|removal| removal.concern.is_some()) {
-            self.approve(Plan::new(steps, b""), true).await?;
+            self.unless_interrupted(self.approve(Plan::new(steps, b""), true)).await?;
         }
         rounds.clear();
         for request in 0..requests {

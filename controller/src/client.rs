@@ -8,6 +8,7 @@ use std::time::Duration;
 use longreach_protocol::{self as protocol, ByteString, Call, Operation};
 use parking_lot::Mutex;
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
 use crate::approval::{Approver, Hook};
 use crate::connection::{Connection, Pool};
@@ -33,6 +34,8 @@ pub(crate) struct Shared {
     pub(crate) options: ClientBuilder,
     pub(crate) targets: Mutex<HashMap<String, Arc<Target>>>,
     pub(crate) pool: Pool,
+    /// Cancelled and replaced by each interruption.
+    interruption: Mutex<CancellationToken>,
 }
 
 /// Sets up a [`Client`].
@@ -111,7 +114,12 @@ impl ClientBuilder {
 
     /// The client. Nothing is read or connected yet.
     pub fn build(self) -> Client {
-        Client(Arc::new(Shared { options: self, targets: Mutex::default(), pool: Pool::default() }))
+        Client(Arc::new(Shared {
+            options: self,
+            targets: Mutex::default(),
+            pool: Pool::default(),
+            interruption: Mutex::default(),
+        }))
     }
 }
 
@@ -183,10 +191,27 @@ impl Client {
         ClientBuilder::default()
     }
 
-    /// Asks every running call to stop, and says whether there was one. Unlike a future that is
-    /// dropped, each still returns, with an error that says what it had done.
-    pub fn interrupt(&self) -> bool {
-        self.0.pool.cancel_all()
+    /// Asks every running call to stop. Unlike a future that is dropped, each still returns, with an
+    /// error that says what it had done.
+    pub fn interrupt(&self) {
+        std::mem::take(&mut *self.0.interruption.lock()).cancel();
+        self.0.pool.cancel_all();
+    }
+
+    /// Is cancelled by the next [`Client::interrupt`].
+    pub(crate) fn interruption(&self) -> CancellationToken {
+        self.0.interruption.lock().clone()
+    }
+
+    /// Runs a step that changes nothing and has no stream to cancel, until it is interrupted.
+    pub(crate) async fn unless_interrupted<T>(
+        &self,
+        step: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        self.interruption()
+            .run_until_cancelled(step)
+            .await
+            .unwrap_or_else(|| Err(protocol::Error::cancelled().into()))
     }
 
     pub(crate) fn options(&self) -> &ClientBuilder {
@@ -198,7 +223,9 @@ impl Client {
         let naming =
             self.options().at.as_ref().filter(|_| place.form == Form::Plain).unwrap_or(place);
         let Some(name) = naming.target() else { return Ok(None) };
-        let target = self.target(name, matches!(naming.form, Form::SshUrl(_))).await;
+        let target = self
+            .unless_interrupted(self.target(name, matches!(naming.form, Form::SshUrl(_))))
+            .await;
         target.map(Some).map_err(|error| error.at(&Location::unresolved(place, Some(name))))
     }
 
@@ -211,7 +238,7 @@ impl Client {
             }
             return Ok(site(self.0.pool.local(), None, Path::new("/").join(current), place));
         };
-        let connection = self.connection(&target).await;
+        let connection = self.unless_interrupted(self.connection(&target)).await;
         let connection = connection
             .map_err(|error| error.at(&Location::unresolved(place, Some(&target.name))))?;
 

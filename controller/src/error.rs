@@ -63,6 +63,8 @@ impl Error {
             (Code::NoSpace, _) => "free some space and run it again",
             (Code::InvalidInput | Code::TooLarge, _) => "see `ctl help`",
             (Code::WrongKind | Code::AlreadyExists, _) => "`ctl stat` shows what is there",
+            (Code::Cancelled, _) => "run it again to go on",
+            (Code::Io, _) => "the message gives the system's own reason",
             (Code::Overlap, _) => "choose a destination outside the source",
             (Code::Protocol | Code::Internal, _) => {
                 "`ctl disconnect` starts afresh; if it recurs, report it"

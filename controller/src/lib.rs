@@ -61,8 +61,8 @@ pub use error::{Error, Result};
 pub use files::{DirEntry, FileReader, ListItem, Listing, Stat};
 pub use location::Location;
 pub use longreach_protocol::ops::{
-    BooleanStep, Case, Concern, Counts, Filter, Progress, Query, ReadOptions, Report,
-    SearchOptions, SearchSummary, Unit, Version,
+    BooleanStep, Case, Concern, Counts, Filter, PlannedChange, Progress, Query, ReadOptions,
+    Report, SearchOptions, SearchSummary, Unit, Version,
 };
 pub use longreach_protocol::{Code, Effect, Identity, Kind, Metadata, Timestamp};
 pub use place::Place;

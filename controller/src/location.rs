@@ -93,11 +93,16 @@ impl Location {
     }
 }
 
+/// Control characters, and the bidirectional ones, which can reorder what a person is asked to approve.
+pub(crate) fn steers_terminal(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
 /// The caller's spelling, or the URL where that would hold control characters or lose bytes.
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.place.to_os_string().to_str() {
-            Some(text) if !text.contains(char::is_control) => f.write_str(text),
+            Some(text) if !text.contains(steers_terminal) => f.write_str(text),
             _ if self.path.is_absolute() => f.write_str(&self.url()),
             _ => write!(f, "{:?}", self.place.to_os_string()),
         }

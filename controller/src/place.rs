@@ -67,6 +67,10 @@ impl Place {
         } else if let Some(path) = text.strip_prefix(b"local:") {
             Self::new(Form::Local, path.to_vec())
         } else if let Some(colon) = host_end(text) {
+            if text[colon..].starts_with(b"://") {
+                return Err(invalid("it is some other URL")
+                    .with_hint("the URLs are ssh://TARGET/path and file:///path"));
+            }
             Self::new(Form::Scp(target_name(&text[..colon])?), text[colon + 1..].to_vec())
         } else if text.is_empty() {
             return Err(invalid("it is empty").with_hint("the current directory is `.`"));
@@ -161,7 +165,9 @@ fn host_end(text: &[u8]) -> Option<usize> {
 
 fn target_name(text: &[u8]) -> Result<Arc<str>> {
     let name = String::from_utf8_lossy(text);
-    Address::parse(&name).map_err(|why| {
+    let address =
+        if name == "local" { Err("it means this machine") } else { Address::parse(&name) };
+    address.map_err(|why| {
         Error::invalid(format!("{name:?} is no target: {why}"))
             .with_hint("a local path with a colon in it starts with ./")
     })?;
@@ -228,6 +234,9 @@ mod tests {
             "a b:c",
             "$(id):x",
             "@h:x",
+            "sftp://vps/x",
+            "file://localhost/x",
+            "ssh://local/x",
         ];
         for text in options.into_iter().chain(others) {
             assert_eq!(Place::parse(text).unwrap_err().code(), crate::Code::InvalidInput, "{text}");

@@ -18,6 +18,10 @@ impl Account {
     pub(crate) fn current(executable: PathBuf) -> Self {
         let home = settings::home();
         let settings = settings::global_directory(&home);
-        Self { home, temp: std::env::temp_dir(), settings, executable }
+        // An empty or relative one would make every path temporary.
+        let temp = Some(std::env::temp_dir())
+            .filter(|temp| temp.is_absolute())
+            .unwrap_or_else(|| "/tmp".into());
+        Self { home, temp, settings, executable }
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::mpsc;
 use std::time::Duration;
 
-use longreach_protocol::{CHUNK, Error, Receiver, Result, Sender};
+use longreach_protocol::{CHUNK, Cancellation, Error, Receiver, Result, Sender};
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -36,9 +36,18 @@ impl<T: Send> Outlet<T> for mpsc::SyncSender<T> {
     }
 }
 
-impl<T> Inlet<T> for mpsc::Receiver<T> {
+/// Messages from another thread of the same request.
+pub(crate) struct Queue<'a, T>(pub(crate) mpsc::Receiver<T>, pub(crate) &'a Cancellation);
+
+impl<T> Inlet<T> for Queue<'_, T> {
+    /// Nothing wakes a channel's receiver on cancellation, so it looks now and then.
     fn recv(&mut self) -> Result<T> {
-        mpsc::Receiver::recv(self).map_err(|_| Error::cancelled())
+        loop {
+            match self.0.recv_timeout(Duration::from_millis(50)) {
+                Err(mpsc::RecvTimeoutError::Timeout) => self.1.check()?,
+                received => return received.map_err(|_| Error::cancelled()),
+            }
+        }
     }
 }
 

@@ -1,5 +1,5 @@
-use longreach_protocol::Result;
 use longreach_protocol::ops::{Delete, Outcome};
+use longreach_protocol::{Code, Error, Kind, Result};
 
 use crate::dispatch::{Context, Handle, Stream};
 use crate::fs::Anchor;
@@ -10,7 +10,11 @@ impl Handle for Delete {
         let mut policy = Policy::new(context, self.workspace.as_path());
         let mut doomed = Vec::new();
         for path in &self.paths {
-            doomed.push(policy.plan(Anchor::resolve(path.as_path())?, Purpose::Delete)?);
+            let planned = policy.plan(Anchor::resolve(path.as_path())?, Purpose::Delete)?;
+            if path.ends_with(b"/") && matches!(planned.removal.kind, Kind::File | Kind::Special) {
+                return Err(Error::new(Code::WrongKind, "it is not a directory").at(path.as_path()));
+            }
+            doomed.push(planned);
         }
         // Naming something twice, or with a directory that holds it, is harmless.
         let mut covered = policy::covered(&doomed).into_iter();

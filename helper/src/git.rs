@@ -1,5 +1,6 @@
 //! What Git knows about a path.
 
+use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -39,19 +40,19 @@ pub(crate) fn is_git_directory(directory: &Path) -> bool {
 pub(crate) const BARE_REPOSITORY: [&str; 3] = ["HEAD", "objects", "refs"];
 
 /// A worktree's index and HEAD.
-pub(crate) struct Tracking {
+struct Tracking {
     repository: Repository,
     index: Index,
 }
 
 impl Tracking {
-    pub(crate) fn open(root: &Path) -> Result<Self, git2::Error> {
+    fn open(root: &Path) -> Result<Self, git2::Error> {
         let repository = Repository::open_ext(root, RepositoryOpenFlags::NO_SEARCH, [""; 0])?;
         Ok(Self { index: repository.index()?, repository })
     }
 
     /// Whether the index or HEAD has an entry at or below `relative`.
-    pub(crate) fn covers(&self, relative: &Path) -> Result<bool, git2::Error> {
+    fn covers(&self, relative: &Path) -> Result<bool, git2::Error> {
         let path = relative.as_os_str().as_bytes();
         let first_with = |prefix: &[u8]| match self.index.find_prefix(prefix) {
             Ok(position) => Ok(self.index.get(position)),
@@ -73,15 +74,26 @@ impl Tracking {
     }
 }
 
+/// The worktrees that have been asked about. `None` stands for one that libgit2 refuses.
+#[derive(Default)]
+pub(crate) struct Trackings(HashMap<PathBuf, Option<Tracking>>);
+
+impl Trackings {
+    /// Whether the nearest worktree tracks something at or below `path`, whose parent is free of
+    /// links. `None` if Git cannot say.
+    pub(crate) fn covers(&mut self, path: &Path) -> Option<bool> {
+        let Some(root) = path.parent().and_then(worktree_around) else { return Some(false) };
+        let tracking = self.0.entry(root.to_owned()).or_insert_with(|| Tracking::open(root).ok());
+        tracking.as_ref()?.covers(path.strip_prefix(root).expect("an ancestor")).ok()
+    }
+}
+
 /// Whether a checkout may have brought `file`: Git tracks it or a link on the way to it, or cannot say.
 pub fn may_have_brought(file: &Path) -> bool {
     let is_tracked = |path: &Path| {
         let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else { return false };
         let Ok(parent) = parent.canonicalize() else { return true };
-        worktree_around(&parent).is_some_and(|root| {
-            let relative = parent.strip_prefix(root).expect("an ancestor").join(name);
-            Tracking::open(root).and_then(|tracking| tracking.covers(&relative)).unwrap_or(true)
-        })
+        Trackings::default().covers(&parent.join(name)) != Some(false)
     };
     file.ancestors().filter(|path| *path == file || path.is_symlink()).any(is_tracked)
 }

@@ -113,11 +113,10 @@ impl Session {
         self.streams.lock().ended.is_some()
     }
 
-    /// Cancels every open stream and says whether there was one. Their replies still arrive.
-    pub fn cancel_all(&self) -> bool {
+    /// Cancels every open stream. Their replies still arrive.
+    pub fn cancel_all(&self) {
         let open: Vec<_> = self.streams.lock().open.keys().copied().collect();
         open.iter().for_each(|stream| self.cancel(*stream));
-        !open.is_empty()
     }
 
     fn cancel(&self, stream: StreamId) {

@@ -78,16 +78,21 @@ fn a_merge_goes_by_content_and_keeps_what_only_the_destination_has() {
     let before = snapshot(&lab.remote.path("d"));
     let planned = lab.ctl("copy d box:d --dry-run").ok();
     assert_eq!(
-        planned.stdout.lines().take(3).collect::<Vec<_>>(),
-        ["would replace box:d/link", "would replace box:d/ro/f", "would create box:d/ro/new/"]
+        planned.stdout.lines().take(4).collect::<Vec<_>>(),
+        [
+            "would replace box:d/link",
+            "would replace box:d/ro/f",
+            "would create box:d/ro/new/",
+            "would update box:d/touched"
+        ]
     );
     assert_eq!(snapshot(&lab.remote.path("d")), before);
 
     let report = lab.ctl("copy d box:d --json").ok().last_json();
     assert_eq!(
-        ["files", "links", "directories", "replaced", "unchanged"]
+        ["files", "links", "directories", "replaced", "unchanged", "updated"]
             .map(|field| report[field].clone()),
-        [1, 1, 1, 2, 1].map(|count| json!(count))
+        [1, 1, 1, 2, 1, 1].map(|count| json!(count))
     );
     assert_eq!(lab.remote.sh("cat other-name; stat -c %a d; rm d/extra"), "one\n700\n");
     lab.sh(&format!("chmod 700 d; touch -r {} d", lab.remote.path("d").display()));
@@ -118,6 +123,9 @@ fn filters_select_and_count_what_they_skip() {
         );
         assert_eq!(files(&lab, "t"), expected, "{arguments}");
     }
+    // No rule makes Git ignore what it tracks.
+    lab.sh("touch p/target/built; git -C p add -f target/out; ctl copy p box:tracked --gitignore");
+    assert_eq!(files(&lab, "tracked/target"), "out");
     lab.ctl("copy p box:all").ok();
     assert_same_tree(&lab.work.join("p"), &lab.remote.path("all"));
     lab.ctl("copy p box:bad --exclude '[a'").refuses("invalid-input");
@@ -146,15 +154,16 @@ fn what_is_refused_changes_nothing() {
         ("box:t/dir/inner same:t/dir", "overlap"),
         (&format!("{home}/t/dir box:t/dir/inner/x"), "overlap"),
         ("f two/f box:t/new/", "invalid-input"),
+        ("f 'box:t/fil[e]' same:t/file box:t/new/", "invalid-input"),
         ("f missing box:t/new/", "not-found"),
         ("f box:t/missing box:t/new/", "not-found"),
         ("box:t/secret same:t/new/x", "permission-denied"),
         ("f box:t/locked/new/x", "permission-denied"),
     ] {
         for command in ["copy", "copy --dry-run", "move --yes"] {
-            // A move replaces a directory as a whole, and can rename what it cannot read.
+            // A move replaces a directory as a whole, and expands no glob.
             if !(command.starts_with("move")
-                && ["through", "kinds"].iter().any(|name| arguments.contains(name)))
+                && ["through", "kinds", "["].iter().any(|name| arguments.contains(name)))
             {
                 lab.ctl(&format!("{command} {arguments}")).refuses(code);
                 assert_eq!(snapshot(&lab.remote.path("t")), before, "{command} {arguments}");
@@ -198,7 +207,7 @@ fn what_cannot_be_copied_is_named_and_the_rest_arrives() {
         .says("box:d/secret: cannot read")
         .says("box:d/closed: cannot read")
         .says("copied 1 file");
-    assert_eq!(lab.sh("ls -A got"), "closed\nfine\n");
+    assert_eq!(lab.sh("ls -A got"), "fine\n");
     assert_eq!(
         lab.ctl("copy box:d/fifo fifo --json").exits(4).last_json()["error"]["code"],
         "incomplete"
@@ -314,4 +323,29 @@ fn progress_shows_on_a_terminal_only() {
         .says("/7.63 MiB")
         .says("iB/s")
         .says("s left");
+}
+
+#[test]
+fn a_second_copy_waits_for_the_first_and_sees_its_result() {
+    let lab = Lab::default();
+    let link = lab.link("far", &lab.remote, Shape::GIGABIT);
+    lab.sh("ctl stat far:; ctl stat box:; { head -c 9000000 /dev/urandom; head -c 9000000 /dev/zero; } >big");
+    link.stall_after(5_000_000);
+    std::thread::scope(|scope| {
+        scope.spawn(|| lab.ctl("copy big far:").ok());
+        longreach_lab::wait_until("the first is under way", || !lab.remote.litter().is_empty());
+        scope.spawn(|| lab.ctl("copy big box:").ok().says("1 unchanged"));
+        std::thread::sleep(std::time::Duration::from_millis(300));
+        link.resume();
+    });
+    assert_same_tree(&lab.work.join("big"), &lab.remote.path("big"));
+}
+
+#[test]
+fn a_source_with_the_leftovers_of_a_transfer_cannot_pass_them_off_as_files() {
+    let lab = Lab::default();
+    let staged = format!(".longreach-{}.part", &blake3::hash(b"f").to_hex()[..24]);
+    lab.sh(&format!("mkdir d; echo whole >d/f; echo half >d/{staged}; ctl copy d box:d; echo changed | tee d/f >d/{staged}"));
+    lab.ctl("copy d box:d").refuses("already-exists").says("--exclude");
+    assert_eq!(lab.remote.sh("cat d/f"), "whole\n");
 }

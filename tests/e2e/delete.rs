@@ -198,6 +198,12 @@ fn exactly_what_was_named_goes() {
     assert_eq!(lab.remote.sh("find tmp keep"), "tmp\nkeep\nkeep/f\n");
 
     lab.remote.sh("ln -s ../keep tmp/link");
+    lab.ctl("delete box:keep/f/").refuses("wrong-kind");
+    for temp in ["", "."] {
+        lab.run(&format!("TMPDIR={temp} ctl delete --dry-run --json /usr/include"))
+            .ok()
+            .says("outside-git-project");
+    }
     lab.ctl("delete --yes box:tmp/link/.").refuses("invalid-input");
     lab.sh(
         "mkdir -p $TMPDIR/local/x; ctl delete $TMPDIR/local box:tmp/link; test ! -e $TMPDIR/local",

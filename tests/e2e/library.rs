@@ -150,3 +150,23 @@ fn a_client_outlives_its_runtime_and_its_helper() {
         );
     }
 }
+
+#[tokio::test]
+async fn an_interrupted_call_returns_wherever_it_was() {
+    let lab = Lab::default();
+    // Comparing these takes minutes, and nothing is sent meanwhile.
+    lab.remote.sh("mkdir a b; truncate -s 64M a/0; head -c 64M /dev/zero >b/0; for n in $(seq 2000); do ln a/0 a/$n; ln b/0 b/$n; done");
+    let client = lab.client().approver(|_| std::future::pending()).build();
+    client.stat(&place("box:")).await.unwrap();
+    let interrupt = || async {
+        tokio::time::sleep(std::time::Duration::from_millis(500)).await;
+        client.interrupt();
+    };
+    let (sources, destination, options) =
+        ([place("box:a")], place("box:b"), CopyOptions::default());
+    let (copied, ()) = tokio::join!(client.copy(&sources, &destination, &options), interrupt());
+    assert_eq!(copied.unwrap_err().code(), Code::Cancelled);
+    let options = DeleteOptions::default();
+    let error = tokio::join!(client.delete(&sources, &options), interrupt()).0.unwrap_err();
+    assert_eq!((error.code(), error.effect()), (Code::Cancelled, Effect::NotApplied));
+}

@@ -95,6 +95,7 @@ fn a_source_that_cannot_be_read_or_removed_stays_and_nothing_arrives() {
         assert_eq!(snapshot(&lab.remote.path(source)), before);
         assert_eq!(lab.sh("ls -A"), "");
     }
+    lab.ctl("move --dry-run box:locked/f box:renamed").refuses("permission-denied");
 }
 
 #[test]
@@ -147,9 +148,17 @@ fn a_source_shared_with_another_machine_survives() {
 fn what_a_killed_move_had_set_aside_is_settled_by_the_next() {
     let lab = Lab::default();
     let aside = format!(".longreach-{}", &blake3::hash(b"d").to_hex()[..24]);
-    lab.remote.sh(&format!(
-        "mkdir {aside}.held {aside}.gone; echo whole >{aside}.held/f; touch {aside}.gone/half"
-    ));
+    lab.remote.sh(&format!("mkdir {aside}.held; echo whole >{aside}.held/f"));
     lab.ctl("move --yes box:d got").ok();
     assert_eq!((&*lab.sh("cat got/*"), &*lab.remote.litter()), ("whole\n", ""));
+}
+
+#[test]
+fn a_move_that_was_killed_while_removing_its_sources_is_finished() {
+    let lab = Lab::default();
+    let gone = format!(".longreach-{}.gone", &blake3::hash(b"b").to_hex()[..24]);
+    lab.remote.sh(&format!("mkdir -p {gone}/half"));
+    lab.ctl("move --yes box:a box:b .").ok().says("moved nothing");
+    assert_eq!(lab.remote.litter(), "");
+    lab.ctl("move --yes box:a box:b .").refuses("not-found");
 }

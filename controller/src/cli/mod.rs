@@ -6,7 +6,6 @@ mod output;
 mod prompt;
 
 use std::ffi::OsString;
-use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -35,7 +34,7 @@ Exit status:
 
 /// Work on another Linux machine as if it were local
 #[derive(Parser)]
-#[command(name = "ctl", after_help = PLACES, max_term_width = 100)]
+#[command(name = "ctl", after_help = PLACES, max_term_width = 100, args_override_self = true)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -53,7 +52,7 @@ struct Arguments {
         hide_env_values = true,
         help_heading = "Global options"
     )]
-    ssh_config: Option<PathBuf>,
+    ssh_config: Option<OsString>,
 
     /// Print JSON Lines
     #[arg(long, global = true, help_heading = "Global options")]
@@ -123,7 +122,8 @@ fn version() -> String {
 
 fn client(arguments: &Arguments) -> crate::Result<Client> {
     let mut builder = Client::builder();
-    builder.ssh_config = arguments.ssh_config.clone();
+    builder.ssh_config =
+        arguments.ssh_config.clone().filter(|file| !file.is_empty()).map(Into::into);
     builder.holder = std::env::current_exe().ok().filter(|_| !arguments.no_holder);
     if let Some(at) = &arguments.at {
         builder = builder.at(at)?;
@@ -147,10 +147,8 @@ async fn interruptible(
         _ = interrupt.recv() => {}
         _ = terminate.recv() => {}
     }
-    let interrupted = Error::new(Code::Cancelled, "interrupted");
-    if !client.interrupt() {
-        return Err(interrupted.into());
-    }
-    let unanswered = |_| Err(interrupted.with_effect(Effect::Unknown).into());
+    client.interrupt();
+    let unanswered =
+        |_| Err(Error::new(Code::Cancelled, "interrupted").with_effect(Effect::Unknown).into());
     tokio::time::timeout(GRACE, work).await.unwrap_or_else(unanswered)
 }

@@ -10,6 +10,7 @@ use base64::Engine;
 use serde_json::{Value, json};
 
 use super::failure::Failure;
+use crate::location::steers_terminal;
 use crate::{Error, Location, Plan, Step};
 
 pub(super) const ERROR: Style = AnsiColor::Red.on_default().bold();
@@ -155,12 +156,7 @@ pub(super) fn set_text(object: &mut Value, name: &str, bytes: &[u8]) {
 
 /// Spells out control characters, but for those in `kept`, and bytes that are not UTF-8.
 pub(super) fn escape<'a>(bytes: &'a [u8], kept: &str) -> Cow<'a, str> {
-    // The bidirectional controls can reorder what a person is asked to approve.
-    let is_unsafe = |character: char| {
-        (character.is_control()
-            || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}'))
-            && !kept.contains(character)
-    };
+    let is_unsafe = |character: char| steers_terminal(character) && !kept.contains(character);
     if let Some(text) = str::from_utf8(bytes).ok().filter(|text| !text.contains(is_unsafe)) {
         return text.into();
     }

@@ -89,9 +89,7 @@ async fn start_shell(route: &Route) -> Result<Child<Arc<Session>>> {
     let child = spawn_shell(socket.clone()).await;
     // The master now takes no other client, and ends with this channel.
     Session::resume_mux(socket.into(), None).close().await.ok();
-    child.map_err(|why| {
-        diagnose::unreachable(&route.address, &format!("no session could be opened: {why}"))
-    })
+    child.map_err(|why| diagnose::unreachable(route, &format!("no session could be opened: {why}")))
 }
 
 async fn spawn_shell(socket: PathBuf) -> Result<Child<Arc<Session>>, String> {

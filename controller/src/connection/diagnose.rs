@@ -2,16 +2,23 @@
 
 use longreach_protocol::{Code, Error};
 
-use crate::targets::Address;
+use crate::targets::Route;
 
-pub(super) fn unreachable(address: &Address, why: &str) -> Error {
-    Error::new(Code::Unreachable, format!("cannot reach {}: {why}", address.host))
-        .hint(format!("check that the host is up and that `ssh {}` gets through", address.host))
+pub(super) fn unreachable(route: &Route, why: &str) -> Error {
+    Error::new(Code::Unreachable, format!("cannot reach {}: {why}", route.name)).hint(format!(
+        "check that the host is up and that `ssh {}` gets through",
+        route.ssh_arguments()
+    ))
 }
 
 /// OpenSSH's messages are not translated, and have been the same for many releases.
-pub(super) fn failed_login(address: &Address, log: &str) -> Error {
-    let host = &address.host;
+pub(super) fn failed_login(route: &Route, log: &str) -> Error {
+    let host = &route.name;
+    let connect = if route.address.port.is_some() {
+        format!("ctl connect ssh://{host}/")
+    } else {
+        format!("ctl connect {host}")
+    };
     let is_chatter = |line: &str| {
         ["debug", "OpenSSH_", "Authenticated to"].iter().any(|start| line.starts_with(start))
     };
@@ -32,17 +39,17 @@ pub(super) fn failed_login(address: &Address, log: &str) -> Error {
             Code::HostKeyUnknown,
             format!("the host key of {host} is not known yet"),
         )
-        .hint(format!("run `ctl connect {host}` on a terminal to check and accept it"));
+        .hint(format!("run `{connect}` on a terminal to check and accept it"));
     }
     if let Some(line) = line_with(&["Permission denied (", "Too many authentication failures"]) {
         return Error::new(Code::LoginFailed, format!("the login was refused: {line}"))
-            .hint(format!("check the user and the key; for a password or a second factor, run `ctl connect {host}` on a terminal"));
+            .hint(format!("check the user and the key; for a password or a second factor, run `{connect}` on a terminal"));
     }
     if let Some(line) = line_with(&["Could not resolve hostname"]) {
         return Error::new(Code::UnknownTarget, line).hint("check the host's name and the network");
     }
     match &lines[lines.len().saturating_sub(3)..] {
-        [] => unreachable(address, "the connection was closed"),
-        last => unreachable(address, &last.join("; ")),
+        [] => unreachable(route, "the connection was closed"),
+        last => unreachable(route, &last.join("; ")),
     }
 }

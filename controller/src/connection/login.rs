@@ -77,9 +77,7 @@ pub(super) async fn private(route: &Route) -> Result<PathBuf> {
     let socket = name.map_err(|error| Error::io("name a socket", error))?.path().to_owned();
     match tokio::time::timeout(LOGIN_TIMEOUT, start(route, &socket, 10, false)).await {
         Ok(started) => started.map(|()| socket),
-        Err(_) => {
-            Err(diagnose::unreachable(&route.address, "the login did not end within a minute"))
-        }
+        Err(_) => Err(diagnose::unreachable(route, "the login did not end within a minute")),
     }
 }
 
@@ -118,7 +116,7 @@ async fn start(route: &Route, socket: &Path, linger: u32, interactive: bool) -> 
         return Ok(());
     }
     Err(diagnose::failed_login(
-        &route.address,
+        route,
         &String::from_utf8_lossy(&std::fs::read(log).unwrap_or_default()),
     ))
 }

@@ -68,8 +68,8 @@ impl Pool {
         was_open
     }
 
-    pub(crate) fn cancel_all(&self) -> bool {
+    pub(crate) fn cancel_all(&self) {
         let all: Vec<_> = self.open.lock().values().chain(self.local.get()).cloned().collect();
-        all.iter().filter(|connection| connection.session.cancel_all()).count() > 0
+        all.iter().for_each(|connection| connection.session.cancel_all());
     }
 }

@@ -45,7 +45,7 @@ impl Client {
         {
             return Err(unknown_target(
                 name,
-                &format!("{hint}; a plain host is ssh://user@{name}/…"),
+                &format!("{hint} (a plain host is ssh://user@{name}/path)"),
             ));
         }
         self.0.targets.lock().insert(name.to_owned(), target.clone());
@@ -56,7 +56,13 @@ impl Client {
         let catalog = Catalog::load(self.options())?;
         let settings = Settings::load(&self.options().directories)?;
         let route = |address, config| {
-            Route::resolve(address, config, settings.for_target(name), &self.options().directories)
+            Route::resolve(
+                name,
+                address,
+                config,
+                settings.for_target(name),
+                &self.options().directories,
+            )
         };
 
         if let Some((record, file, origin)) = catalog.record(name) {

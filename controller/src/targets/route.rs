@@ -16,6 +16,8 @@ use crate::{Code, Directories, Error, Result};
 /// All that is needed to connect, in a form that can be handed to a holder.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Route {
+    /// What the user calls it.
+    pub(crate) name: String,
     pub(crate) address: Address,
     config_file: Option<ByteString>,
     /// The private directory for sockets.
@@ -39,6 +41,7 @@ pub(crate) struct Resolved {
 
 impl Route {
     pub(super) async fn resolve(
+        name: &str,
         address: Address,
         config: &OpensshConfig,
         settings: TargetSettings,
@@ -69,12 +72,29 @@ impl Route {
             has_keepalive: option("serveraliveinterval").is_some_and(|seconds| seconds != "0"),
         };
         let config_file = config.file.clone().map(Into::into);
-        Ok(Self { address, config_file, sockets: sockets.into(), settings, resolved })
+        Ok(Self {
+            name: name.into(),
+            address,
+            config_file,
+            sockets: sockets.into(),
+            settings,
+            resolved,
+        })
     }
 
     /// `ssh` with `options`, for this connection.
     pub(crate) fn ssh(&self, options: &[impl AsRef<std::ffi::OsStr>]) -> Command {
         ssh(&self.address, self.config_file.as_ref().map(ByteString::as_path), options)
+    }
+
+    /// The arguments with which the user can try the same connection with `ssh`.
+    pub(crate) fn ssh_arguments(&self) -> String {
+        let config = self.config_file.iter().map(|file| format!("-F {}", file.as_path().display()));
+        config
+            .chain(self.address.arguments())
+            .filter(|word| word != "--")
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 
     pub(crate) fn socket(&self, name: &str) -> PathBuf {

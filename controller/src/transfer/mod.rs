@@ -5,16 +5,18 @@ mod relay;
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use longreach_protocol::ByteString;
 use longreach_protocol::ops::{
     self, Consent, Destination, End, Export, Import, Placement, Remarks, Source, SourcePath,
     TransferReply, Verb,
 };
+use parking_lot::Mutex;
 
 use crate::approval::Round;
 use crate::client::{Site, group, locations};
 use crate::{
-    Client, Code, Counts, Effect, Error, Filter, Kind, Location, Place, Progress, Removal, Result,
-    Step,
+    Client, Code, Counts, Effect, Error, Filter, Kind, Location, Place, PlannedChange, Progress,
+    Removal, Result, Step,
 };
 
 /// Is told how a transfer is going.
@@ -32,8 +34,8 @@ pub enum TransferEvent {
         location: Location,
         /// What it is.
         kind: Kind,
-        /// Something else has that name now.
-        replaces: bool,
+        /// What would happen to it.
+        change: PlannedChange,
     },
 }
 
@@ -201,10 +203,8 @@ impl Client {
         // Both ends connect at the same time.
         let (sites, to) = tokio::try_join!(self.locate_all(sources), self.locate(destination))?;
         let groups = &group(sites);
-        if groups.len() > 1 {
-            check_distinct_names(groups)?;
-        }
-        let job = &Job { client: self, verb, destination, placement, options };
+        let names = (groups.len() > 1).then(Mutex::default);
+        let job = &Job { client: self, verb, destination, placement, options, names };
         let rounds = self.plan_and_apply(groups.len(), (options.dry_run, yes), |index, consent| {
             job.run(&groups[index], consent)
         });
@@ -221,25 +221,14 @@ fn source_path(site: &Site) -> SourcePath {
     SourcePath { path: site.path.clone(), literal_prefix: site.base_length as u32 }
 }
 
-/// The destination checks this too, but sees the sources of only one machine at a time.
-fn check_distinct_names(groups: &[Vec<Site>]) -> Result<()> {
-    let mut names = HashSet::new();
-    groups.iter().flatten().find(|site| !names.insert(source_path(site).name())).map_or(
-        Ok(()),
-        |site| {
-            Err(Error::invalid("another source has the same name")
-                .at(&site.location)
-                .with_hint("give each its own destination"))
-        },
-    )
-}
-
 struct Job<'a> {
     client: &'a Client,
     verb: Verb,
     destination: &'a Place,
     placement: Placement,
     options: &'a CopyOptions,
+    /// With sources on several machines, the names that their checks have found so far.
+    names: Option<Mutex<HashSet<ByteString>>>,
 }
 
 impl Job<'_> {
@@ -261,6 +250,7 @@ impl Job<'_> {
             filter: self.options.filter.clone(),
             gitignore: self.options.gitignore,
         };
+        let is_check = consent == Consent::DryRun;
         let import = Import { verb: self.verb, destination, consent: consent.clone() };
         let export = Export { verb: self.verb, source, consent };
 
@@ -278,7 +268,23 @@ impl Job<'_> {
                 }
             })?
         };
+        if is_check {
+            self.claim_names(reply.export.names.as_deref(), &to.location)?;
+        }
         Ok(describe(reply, sources, &to))
+    }
+
+    /// The destination checks that names differ too, but sees only one machine's at a time.
+    fn claim_names(&self, names: Option<&[ByteString]>, destination: &Location) -> Result<()> {
+        let Some(claimed) = &self.names else { return Ok(()) };
+        let too_many =
+            || Error::new(Code::TooLarge, "too many sources to combine with another machine's");
+        let names =
+            names.ok_or_else(|| too_many().with_hint("transfer from one machine at a time"))?;
+        names.iter().find(|name| !claimed.lock().insert((*name).clone())).map_or(Ok(()), |name| {
+            Err(Error::invalid("two sources would both get this path")
+                .at(&destination.join(name.as_path())))
+        })
     }
 
     fn observe(&self, event: ops::TransferEvent, destination: &Location) {
@@ -286,11 +292,11 @@ impl Job<'_> {
         match event {
             ops::TransferEvent::Progress(progress) => observer(TransferEvent::Progress(progress)),
             ops::TransferEvent::Planned(entries) if self.options.dry_run => {
-                for ops::PlannedEntry { path, kind, replaces } in entries {
+                for ops::PlannedEntry { path, kind, change } in entries {
                     observer(TransferEvent::WouldWrite {
                         location: destination.relate(path.as_path()),
                         kind,
-                        replaces,
+                        change,
                     });
                 }
             }

@@ -144,8 +144,14 @@ pub(crate) fn is_ours(metadata: &Metadata) -> bool {
     metadata.uid == nix::unistd::geteuid().as_raw()
 }
 
+const WORKING_PREFIX: &str = ".longreach-";
+
+pub(crate) fn is_working_name(name: &[u8]) -> bool {
+    name.starts_with(WORKING_PREFIX.as_bytes())
+}
+
 /// The name under which Longreach keeps work on `name` beside it. The same name and purpose always
 /// give the same result, so a later run finds what an interrupted one left.
 pub(crate) fn working_name(name: &[u8], purpose: &str) -> ByteString {
-    format!(".longreach-{}.{purpose}", &blake3::hash(name).to_hex()[..24]).into_bytes().into()
+    format!("{WORKING_PREFIX}{}.{purpose}", &blake3::hash(name).to_hex()[..24]).into_bytes().into()
 }

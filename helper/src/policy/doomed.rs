@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use longreach_protocol::ops::{Concern, Removal};
 use longreach_protocol::{Cancellation, Code, Effect, Entry, Error, Metadata, Result};
-use nix::fcntl::renameat;
 
 use super::Permit;
 use super::inventory::Inventory;
@@ -48,6 +47,12 @@ impl Doomed {
     /// Fails if this account visibly cannot remove all of it.
     pub(crate) fn check_removable(&self) -> Result<()> {
         self.obstacle.clone().map_or(Ok(()), Err)
+    }
+
+    /// Fails if this account visibly cannot take it out of its directory.
+    pub(crate) fn check_renamable(&self) -> Result<()> {
+        let concerns_root = |obstacle: &Error| obstacle.path.as_ref() == Some(&self.removal.path);
+        self.obstacle.clone().filter(concerns_root).map_or(Ok(()), Err)
     }
 
     /// Removes exactly what was planned. Anything that has appeared since stays, and is an error.
@@ -132,16 +137,22 @@ impl Aside<'_> {
             }
         }
     }
+}
 
-    /// Removes the tree, whether or not the request is cancelled meanwhile.
-    pub(crate) fn remove(self) -> Result<()> {
-        let Doomed { anchor, tree, .. } = self.doomed;
-        let (parent, gone) = (anchor.open_parent()?, fs::working_name(&anchor.name, GONE));
-        renameat(&parent, self.held.name.as_path(), &parent, gone.as_path())
-            .map_err(|error| Error::io("remove it", error).at(&anchor.path))?;
-        fs::remove(parent, &gone, tree, &|| Ok(()))
-            .map_err(|failure| failure.within(tree, &anchor.path.with_file_name(gone.as_path())))
-    }
+/// Removes trees, whether or not the request is cancelled meanwhile. All are given up before any is
+/// touched, so that a kill leaves none of them held.
+pub(crate) fn remove_all(asides: Vec<Aside>) -> Result<()> {
+    let give_up = |Aside { doomed, held }| {
+        let gone = doomed.anchor.renamed(fs::working_name(&doomed.anchor.name, GONE));
+        rename(&held, &gone).map(|()| (doomed, gone))
+    };
+    let remove = |(doomed, gone): (&Doomed, Anchor)| {
+        fs::remove(gone.open_parent()?, &gone.name, &doomed.tree, &|| Ok(())).map_err(|failure| {
+            failure.within(&doomed.tree, &gone.path.with_file_name(gone.name.as_path()))
+        })
+    };
+    let given_up: Vec<_> = asides.into_iter().map(give_up).collect();
+    given_up.into_iter().map(|gone| gone.and_then(remove)).fold(Ok(()), Result::and)
 }
 
 fn rename(from: &Anchor, to: &Anchor) -> Result<()> {
@@ -150,11 +161,20 @@ fn rename(from: &Anchor, to: &Anchor) -> Result<()> {
         .map_err(|error| Error::io("rename it", error).at(&from.path))
 }
 
+/// What [`recover`] found.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Recovery {
+    Nothing,
+    Restored,
+    Finished,
+}
+
 /// Settles what a killed move left beside `anchor`: a tree that was only held goes back if its name
 /// is still free, and one that was already given up is removed.
-pub(crate) fn recover(anchor: &Anchor, cancellation: &Cancellation) -> Result<()> {
+pub(crate) fn recover(anchor: &Anchor, cancellation: &Cancellation) -> Result<Recovery> {
     let held = anchor.renamed(fs::working_name(&anchor.name, HELD));
-    if held.lookup()?.is_some() {
+    let was_held = held.lookup()?.is_some();
+    if was_held {
         rename(&held, anchor).map_err(|error| {
             let message = format!(
                 "an interrupted move left its earlier content beside it as {:?}",
@@ -163,7 +183,15 @@ pub(crate) fn recover(anchor: &Anchor, cancellation: &Cancellation) -> Result<()
             Error { message, ..error }.hint("look at both, and delete the one that you do not want")
         })?;
     }
-    let gone = fs::working_name(&anchor.name, GONE);
-    fs::discard(&anchor.open_parent()?, &gone, &|| cancellation.check())
-        .map_err(|error| error.at(anchor.path.with_file_name(gone.as_path())))
+    let gone = anchor.renamed(fs::working_name(&anchor.name, GONE));
+    let was_gone = gone.lookup()?.is_some();
+    fs::discard(&anchor.open_parent()?, &gone.name, &|| cancellation.check())
+        .map_err(|error| error.at(anchor.path.with_file_name(gone.name.as_path())))?;
+    Ok(if was_gone {
+        Recovery::Finished
+    } else if was_held {
+        Recovery::Restored
+    } else {
+        Recovery::Nothing
+    })
 }

@@ -12,7 +12,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-pub(crate) use doomed::{Doomed, recover};
+pub(crate) use doomed::{Doomed, Recovery, recover, remove_all};
 use inventory::Inventory;
 use longreach_protocol::ops::{Concern, Consent, Removal};
 use longreach_protocol::{Code, Error, Kind, MAX_MESSAGE, Result};
@@ -21,7 +21,7 @@ use temporary::TemporaryRoots;
 
 use crate::dispatch::Context;
 use crate::fs::Anchor;
-use crate::git::{self, Tracking};
+use crate::git::{self, Trackings};
 
 /// Why a tree would leave its path.
 #[derive(Clone, Copy, PartialEq)]
@@ -42,8 +42,7 @@ pub(crate) struct Policy<'a> {
     workspace: &'a Path,
     projects: HashMap<Option<PathBuf>, Rc<Project>>,
     temporary: HashMap<Option<PathBuf>, TemporaryRoots>,
-    /// `None` for a worktree that libgit2 refuses.
-    tracking: HashMap<PathBuf, Option<Tracking>>,
+    tracking: Trackings,
 }
 
 impl<'a> Policy<'a> {
@@ -107,12 +106,7 @@ impl<'a> Policy<'a> {
     }
 
     fn tracking_concern(&mut self, anchor: &Anchor) -> Option<Concern> {
-        let root = git::worktree_around(&anchor.parent)?;
-        let tracking =
-            self.tracking.entry(root.to_owned()).or_insert_with(|| Tracking::open(root).ok());
-        let path = anchor.real_path();
-        let relative = path.strip_prefix(root).expect("the root is an ancestor");
-        match tracking.as_ref().and_then(|tracking| tracking.covers(relative).ok()) {
+        match self.tracking.covers(&anchor.real_path()) {
             Some(tracked) => tracked.then_some(Concern::Tracked),
             None => Some(Concern::GitCheckFailed),
         }

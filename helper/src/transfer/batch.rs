@@ -6,7 +6,7 @@ use std::os::fd::AsFd;
 use std::sync::Arc;
 
 use longreach_protocol::ops::Counts;
-use longreach_protocol::{ByteString, Cancellation, Error, Result};
+use longreach_protocol::{ByteString, Cancellation, Code, Error, Result};
 use nix::fcntl::renameat;
 use nix::sys::resource::{Resource, getrlimit};
 
@@ -14,7 +14,7 @@ use super::staging::write_failed;
 use super::survey::{Action, PlacedTree};
 use crate::fs::{self, Directory};
 use crate::platform;
-use crate::policy::Permit;
+use crate::policy::{self, Permit};
 
 /// A complete file, link or directory under its staging name.
 pub(super) struct Staged<'a> {
@@ -50,7 +50,9 @@ pub(super) fn publish(
     for staged in &batch {
         let placed = staged.placed;
         let from = (&staged.parent, &placed.staging_name(staged.index));
-        let renamed = take_place(placed, staged.index, from, &staged.parent, permit, cancellation);
+        let renamed = staged.check_is_named(from.1).and_then(|()| {
+            take_place(placed, staged.index, from, &staged.parent, permit, cancellation)
+        });
         if renamed.is_err() {
             staged.discard();
         }
@@ -107,7 +109,7 @@ pub(super) fn take_place(
                 // The old tree may only go once its successor's name is on the disk.
                 Ok(()) => fs::sync_directory(parent)
                     .map_err(write_failed)
-                    .and_then(|()| aside.remove())
+                    .and_then(|()| policy::remove_all(vec![aside]))
                     .map_err(|error| error.after_changes(true)),
                 Err(error) => Err(aside.restore(error)),
             }
@@ -120,6 +122,21 @@ impl Staged<'_> {
     /// Removes it. If that fails, the next run will.
     pub(super) fn discard(&self) {
         fs::discard(&self.parent, &self.placed.staging_name(self.index), &|| Ok(())).ok();
+    }
+
+    /// Fails if something else has taken its staging name since it was written.
+    fn check_is_named(&self, name: &ByteString) -> Result<()> {
+        let Some(lock) = &self.lock else { return Ok(()) };
+        let named = fs::lookup(&self.parent, name.as_path()).map_err(write_failed)?;
+        match named.map(|found| found.identity)
+            == Some(fs::metadata(lock).map_err(write_failed)?.identity)
+        {
+            true => Ok(()),
+            false => Err(Error::new(
+                Code::Stale,
+                "its staged copy was taken away before it was in place",
+            )),
+        }
     }
 
     fn locate(&self, error: Error) -> Error {

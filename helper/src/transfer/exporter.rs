@@ -22,6 +22,9 @@ use crate::policy::{self, Permit};
 /// can change again without its times showing it.
 const TIMESTAMP_GRAIN: Duration = Duration::from_secs(2);
 
+/// This many names of any length still leave room in the reply.
+const MAX_NAMES: usize = 1000;
+
 type Pieces<'a> = Batcher<'a, Piece, Offer>;
 
 pub(super) struct Exporter<'a> {
@@ -108,9 +111,12 @@ impl<'a> Exporter<'a> {
         if stored && self.verb == Verb::Move {
             self.remove_sources()?;
         }
-        let Sources { filtered, problems, .. } = self.sources;
+        let Sources { trees, filtered, problems, .. } = self.sources;
+        let names = (trees.len() <= MAX_NAMES)
+            .then(|| trees.into_iter().map(|source| source.name).collect());
         Ok(ExportReply {
             outcome: Outcome { removals: self.removals, applied: stored },
+            names,
             filtered,
             problems,
         })
@@ -222,8 +228,7 @@ impl<'a> Exporter<'a> {
                 }
             }
         }
-        let removed: Vec<_> = asides.into_iter().map(|aside| aside.remove()).collect();
-        removed.into_iter().collect::<Result<()>>().map_err(|error| {
+        policy::remove_all(asides).map_err(|error| {
             error
                 .with_effect(Effect::Applied)
                 .hint("the move is done; delete what is left of the old copy")

@@ -4,8 +4,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use longreach_protocol::ops::{
-    Consent, Counts, Import, ImportOutput, ImportReply, Offer, Outcome, Piece, PlannedEntry,
-    Progress, Remarks, TransferEvent, Verb,
+    Consent, Counts, Import, ImportOutput, ImportReply, Offer, Outcome, Piece, PlannedChange,
+    PlannedEntry, Progress, Remarks, TransferEvent, Verb,
 };
 use longreach_protocol::{ByteString, Cancellation, Code, Entry, Error, Kind, Result};
 
@@ -198,9 +198,17 @@ impl<'a> Importer<'a> {
                         Some(_) => return Err(out_of_order()),
                     };
                     tally.counts += count(entry, action);
-                    if action != Action::Keep && self.verb == Verb::Copy {
-                        changing.push((placed, index, action));
-                    }
+                    let change = match action {
+                        Action::Keep => slot.outdated.then_some(PlannedChange::Update),
+                        Action::Replace | Action::Compare => Some(PlannedChange::Replace),
+                        Action::Create | Action::Fill => Some(PlannedChange::Create),
+                    };
+                    tally.counts.updated += u64::from(change == Some(PlannedChange::Update));
+                    changing.extend(
+                        change
+                            .filter(|_| self.verb == Verb::Copy)
+                            .map(|change| (placed, index, change)),
+                    );
                 }
             }
             Ok(())
@@ -208,13 +216,13 @@ impl<'a> Importer<'a> {
         // Not sent during the exchange, where waiting behind the wants would stall their answers.
         let mut planned =
             Batcher::new(output, |entries| ImportOutput::Event(TransferEvent::Planned(entries)));
-        for (placed, index, action) in changing {
+        for (placed, index, change) in changing {
             let (path, kind) = (
                 ByteString::from(placed.path_of(index)),
                 placed.tree.entries()[index].metadata.kind,
             );
             let weight = path.len() + 8;
-            planned.push(PlannedEntry { path, kind, replaces: action.replaces() }, weight)?;
+            planned.push(PlannedEntry { path, kind, change }, weight)?;
         }
         planned.flush()
     }

@@ -21,7 +21,7 @@ use longreach_protocol::ops::{
 };
 use longreach_protocol::{Error, Result};
 
-use crate::channel::{Outlet, join};
+use crate::channel::{Outlet, Queue, join};
 use crate::dispatch::{Context, Handle, Stream};
 use exporter::Exporter;
 use importer::Importer;
@@ -71,14 +71,15 @@ impl Handle for Transfer {
             Verb::Move => rename::rename_all(&mut exporter, &mut importer),
         };
         let renamed = renamed.map_err(|error| importer.abandon(error))?;
-        let all_renamed = renamed == importer.survey.trees.len();
+        let all_renamed = renamed > 0 && renamed == importer.survey.trees.len();
 
         let (offers, offer_inlet) = mpsc::sync_channel(QUEUE);
         let (demands, demand_inlet) = mpsc::sync_channel(QUEUE);
         let (export, import) = std::thread::scope(|scope| {
-            let exporting = scope.spawn(move || exporter.serve(demand_inlet, &offers));
+            let exporting = scope
+                .spawn(move || exporter.serve(Queue(demand_inlet, context.cancellation), &offers));
             let switch = Switch { demands, events: &stream.output };
-            let import = importer.run(offer_inlet, &switch);
+            let import = importer.run(Queue(offer_inlet, context.cancellation), &switch);
             if let Ok(reply) = &import {
                 // An exporter that has failed says so itself.
                 switch.demands.send(Demand::Finish { stored: reply.outcome.applied }).ok();

@@ -8,10 +8,24 @@ use super::batch::take_place;
 use super::exporter::Exporter;
 use super::importer::{Importer, count};
 use super::staging::write_failed;
+use crate::policy::Doomed;
 use crate::{fs, platform};
 
 /// Renames every source that can be, takes it off both ends' lists, and says how many there were.
 pub(super) fn rename_all(exporter: &mut Exporter, importer: &mut Importer) -> Result<usize> {
+    let mut crossing = Vec::new();
+    for source in &exporter.sources.trees {
+        let crosses = platform::crosses_mount(
+            source.anchor.open_parent()?.as_fd(),
+            importer.survey.nearest.as_fd(),
+        );
+        if crosses {
+            source.check_transferable()
+        } else {
+            source.doomed.iter().try_for_each(Doomed::check_renamable)
+        }?;
+        crossing.push(crosses);
+    }
     let (Some(source_permit), Some(permit)) = (&exporter.permit, &importer.permit) else {
         return Ok(0);
     };
@@ -19,13 +33,11 @@ pub(super) fn rename_all(exporter: &mut Exporter, importer: &mut Importer) -> Re
     let tally = &mut importer.tally;
 
     let mut renamed = 0;
-    for (source, placed) in exporter.sources.trees.iter_mut().zip(&mut importer.survey.trees) {
+    let trees = exporter.sources.trees.iter_mut().zip(&mut importer.survey.trees);
+    for ((source, placed), _) in trees.zip(crossing).filter(|(_, crosses)| !crosses) {
         let doomed = source.doomed.as_ref().expect("a move's sources are doomed");
         let result = doomed.move_by(source_permit, |anchor| {
             let parent = anchor.open_parent()?;
-            if platform::crosses_mount(parent.as_fd(), container.as_fd()) {
-                return Ok(false);
-            }
             match take_place(
                 placed,
                 0,

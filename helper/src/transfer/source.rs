@@ -1,6 +1,6 @@
 //! Finds and scans what a copy or move is to take.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ignore::{IncrementalIgnore, WalkBuilder};
@@ -13,7 +13,8 @@ use super::glob;
 use super::manifest::{MAX_ENTRIES, too_many_entries};
 use crate::dispatch::Context;
 use crate::fs::{self, Anchor, PathFilter, Tree, Visitor};
-use crate::policy::{self, Doomed, Policy, Purpose};
+use crate::git::Trackings;
+use crate::policy::{self, Doomed, Policy, Purpose, Recovery};
 
 pub(super) struct SourceTree {
     pub(super) anchor: Anchor,
@@ -107,21 +108,33 @@ impl Sources {
             self.problems.push(special_file(&anchor.path));
             return Ok(());
         }
-        let ignored = gitignore.then(|| git_ignored(&anchor.real_path())).flatten();
-        let mut selector = Selector { sources: self, root: &anchor.path, filter, ignored };
+        let ignored = gitignore.then(|| Ignored::new(anchor.real_path()));
+        let mut selector =
+            Selector { sources: self, root: &anchor.path, filter, ignored, unreadable: None };
         let tree = Arc::new(fs::scan(&anchor, &mut selector, context.cancellation)?);
         self.trees.push(SourceTree { anchor, name, tree, doomed: None });
         Ok(())
     }
 
     fn for_move(context: Context, export: &Export) -> Result<Self> {
+        let anchors =
+            export.source.paths.iter().map(|source| Anchor::resolve(source.path.as_path()));
+        let (mut anchors, mut recovery) = (anchors.collect::<Result<Vec<_>>>()?, Recovery::Nothing);
+        for anchor in anchors.iter().filter(|_| export.consent != Consent::DryRun) {
+            recovery = recovery.max(policy::recover(anchor, context.cancellation)?);
+        }
+        if recovery == Recovery::Finished {
+            // This repeats a move that had got as far as removing its sources.
+            anchors.retain(|anchor| anchor.lookup() != Ok(None));
+        }
+        Self::plan_move(context, export, anchors)
+            .map_err(|error| error.after_changes(recovery != Recovery::Nothing))
+    }
+
+    fn plan_move(context: Context, export: &Export, anchors: Vec<Anchor>) -> Result<Self> {
         let mut policy = Policy::new(context, export.source.workspace.as_path());
         let mut all = Vec::new();
-        for source in &export.source.paths {
-            let anchor = Anchor::resolve(source.path.as_path())?;
-            if export.consent != Consent::DryRun {
-                policy::recover(&anchor, context.cancellation)?;
-            }
+        for anchor in anchors {
             let doomed = policy.plan(anchor, Purpose::Move)?;
             let is_special = |entry: &Entry| entry.metadata.kind == Kind::Special;
             if let Some(index) = doomed.tree.entries().iter().position(is_special) {
@@ -134,9 +147,9 @@ impl Sources {
             let error = Error::new(Code::Overlap, "it is named twice, or is inside another source");
             return Err(error.at(&all[index].anchor.path));
         }
-        let trees = all.into_iter().zip(&export.source.paths).map(|(doomed, source)| SourceTree {
+        let trees = all.into_iter().map(|doomed| SourceTree {
             anchor: doomed.anchor.clone(),
-            name: source.name(),
+            name: doomed.anchor.name.clone(),
             tree: doomed.tree.clone(),
             doomed: Some(doomed),
         });
@@ -148,32 +161,48 @@ fn special_file(path: &Path) -> Error {
     Error::new(Code::WrongKind, "a FIFO, socket or device cannot be transferred").at(path)
 }
 
-/// Git's ignore rules as they apply at `root`, which need not be in a repository.
-fn git_ignored(root: &Path) -> Option<IncrementalIgnore> {
-    let mut builder = WalkBuilder::new(root);
-    // Outside a repository, no ignore file above the root has a say.
-    let in_repository = crate::git::worktree_around(root).is_some();
-    builder
-        .hidden(false)
-        .ignore(false)
-        .require_git(in_repository)
-        .parents(in_repository)
-        .current_dir(root);
-    builder.build_matchers().pop()
+/// What Git ignores below a root, which need not be in a repository.
+struct Ignored {
+    root: PathBuf,
+    rules: Vec<IncrementalIgnore>,
+    tracking: Trackings,
+}
+
+impl Ignored {
+    fn new(root: PathBuf) -> Self {
+        let mut builder = WalkBuilder::new(&root);
+        // Outside a repository, no ignore file above the root has a say.
+        let in_repository = crate::git::worktree_around(&root).is_some();
+        builder
+            .hidden(false)
+            .ignore(false)
+            .require_git(in_repository)
+            .parents(in_repository)
+            .current_dir(&root);
+        Self { rules: builder.build_matchers(), root, tracking: Trackings::default() }
+    }
+
+    /// No rule makes Git ignore what it tracks.
+    fn covers(&mut self, relative: &Path, is_directory: bool) -> bool {
+        self.rules[0].matched(relative, is_directory).is_ignore()
+            && self.tracking.covers(&self.root.join(relative)) != Some(true)
+    }
 }
 
 struct Selector<'a> {
     sources: &'a mut Sources,
     root: &'a Path,
     filter: &'a PathFilter,
-    ignored: Option<IncrementalIgnore>,
+    ignored: Option<Ignored>,
+    /// The latest path that could not be read.
+    unreadable: Option<ByteString>,
 }
 
 impl Visitor for Selector<'_> {
     fn admit(&mut self, relative: &Path, entry: &Entry) -> bool {
         let is_directory = entry.metadata.kind == Kind::Directory;
-        let is_ignored = |rules: &mut IncrementalIgnore| {
-            *entry.name == *b".git" || rules.matched(relative, is_directory).is_ignore()
+        let is_ignored = |ignored: &mut Ignored| {
+            *entry.name == *b".git" || ignored.covers(relative, is_directory)
         };
         if !self.filter.admits(relative, is_directory)
             || self.ignored.as_mut().is_some_and(is_ignored)
@@ -188,10 +217,14 @@ impl Visitor for Selector<'_> {
     }
 
     fn keep_empty(&mut self, relative: &Path) -> bool {
-        self.filter.includes(relative, true)
+        // Its copy would be empty, and as closed to the next run as it is to this one.
+        let is_unreadable =
+            self.unreadable.as_ref().is_some_and(|path| path.as_path() == self.root.join(relative));
+        !is_unreadable && self.filter.includes(relative, true)
     }
 
     fn unreadable(&mut self, error: Error) -> Result<()> {
+        self.unreadable = error.path.clone();
         self.sources.problems.push(error);
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! Files and directories that are being written beside their final names.
 
-use std::fs::File;
+use std::fs::{File, TryLockError};
 use std::io;
 use std::os::fd::AsFd;
 use std::path::Path;
@@ -14,6 +14,8 @@ use crate::fs::{self, Directory};
 
 /// Long enough for a transfer that was just interrupted to let go.
 const PATIENCE: Duration = Duration::from_secs(10);
+
+const POLL: Duration = Duration::from_millis(20);
 
 pub(super) fn name(final_name: &[u8], kind: Kind) -> ByteString {
     fs::working_name(final_name, if kind == Kind::Directory { "tree" } else { "part" })
@@ -60,6 +62,37 @@ pub(super) struct Claim {
     pub(super) adopted: bool,
 }
 
+fn busy() -> Error {
+    Error::new(Code::Busy, "another transfer is writing it").hint("try again when that has ended")
+}
+
+/// Waits until no transfer holds the staging name `name`, and says whether something has it then.
+pub(super) fn await_leftover(
+    parent: impl AsFd,
+    name: &Path,
+    cancellation: &Cancellation,
+) -> Result<bool> {
+    let deadline = Instant::now() + PATIENCE;
+    while let Some(found) =
+        fs::lookup(&parent, name).map_err(|error| Error::io("look at it", error))?
+    {
+        let handle =
+            (found.kind != Kind::Special).then(|| fs::open(&parent, name, OFlag::O_RDONLY));
+        if !matches!(
+            handle.map(|handle| handle.map(|handle| handle.try_lock_shared())),
+            Some(Ok(Err(TryLockError::WouldBlock)))
+        ) {
+            return Ok(true);
+        }
+        cancellation.check()?;
+        if Instant::now() > deadline {
+            return Err(busy());
+        }
+        std::thread::sleep(POLL);
+    }
+    Ok(false)
+}
+
 /// Creates or adopts the staging file or directory `name`.
 pub(super) fn claim(
     parent: &Directory,
@@ -85,8 +118,8 @@ pub(super) fn claim(
             Err(error) => return Err(write_failed(error)),
         };
         // Any other failure means that this filesystem has no locks.
-        if matches!(lock.try_lock(), Err(std::fs::TryLockError::WouldBlock)) {
-            std::thread::sleep(Duration::from_millis(20));
+        if matches!(lock.try_lock(), Err(TryLockError::WouldBlock)) {
+            std::thread::sleep(POLL);
             continue;
         }
         // Whoever held the lock may have renamed it into place meanwhile.
@@ -102,8 +135,7 @@ pub(super) fn claim(
         }
         fs::discard(parent, name, &|| cancellation.check())?;
     }
-    Err(Error::new(Code::Busy, "another transfer is writing it")
-        .hint("try again when that has ended"))
+    Err(busy())
 }
 
 fn open_or_create(parent: &Directory, name: &Path, kind: Kind) -> io::Result<(File, bool)> {

@@ -12,6 +12,7 @@ use nix::fcntl::AT_FDCWD;
 use nix::unistd::{AccessFlags, access};
 
 use super::manifest::{Manifest, OfferedTree};
+use super::writer::attributes;
 use super::{glob, staging};
 use crate::dispatch::Context;
 use crate::fs::{self, Anchor, Cursor, Directory, Tree};
@@ -46,6 +47,8 @@ pub(super) struct Slot {
     pub(super) leftover: bool,
     /// It is among the project's Git control paths, and may only turn out to be unchanged.
     pub(super) guarded: bool,
+    /// If what is there stays, its mode or its time must still be set.
+    pub(super) outdated: bool,
 }
 
 /// A tree of the manifest at its destination.
@@ -90,6 +93,8 @@ pub(super) struct Survey {
     pub(super) path: PathBuf,
     /// The directory that gets the roots, and its handle if it exists.
     container: (PathBuf, Option<Directory>),
+    /// The nearest directory at or above it that existed.
+    pub(super) nearest: Directory,
     /// The directories that were made for it.
     pub(super) created: Vec<PathBuf>,
 }
@@ -101,11 +106,9 @@ impl Survey {
         let existing = nearest_existing(&container)?;
         let real =
             existing.canonicalize().map_err(|error| fs::unreachable_path(existing, error))?;
-        let open = || {
-            fs::open_directory(AT_FDCWD, &real)
-                .map_err(|error| fs::unreachable_path(existing, error))
-        };
-        let handle = (existing == container).then(open).transpose()?.map(Arc::new);
+        let nearest = fs::open_directory(AT_FDCWD, &real).map(Arc::new);
+        let nearest = nearest.map_err(|error| fs::unreachable_path(existing, error))?;
+        let handle = (existing == container).then(|| nearest.clone());
 
         let mut surveyor = Surveyor {
             context,
@@ -132,9 +135,9 @@ impl Survey {
         }
         let path = match &trees[..] {
             [only] => only.path.clone(),
-            _ => container.clone(),
+            _ => destination.path.as_path().to_owned(),
         };
-        Ok(Self { trees, path, container: (container, handle), created: Vec::new() })
+        Ok(Self { trees, path, container: (container, handle), nearest, created: Vec::new() })
     }
 
     /// The directory that gets the roots, if it exists.
@@ -308,7 +311,12 @@ impl Surveyor<'_> {
                 (Some(parent), _) if parent.action != Action::Keep => {
                     Slot { action: Action::Fill, ..parent }
                 }
-                (_, None) => Slot { action: Action::Create, leftover: false, guarded: false },
+                (_, None) => Slot {
+                    action: Action::Create,
+                    leftover: false,
+                    guarded: false,
+                    outdated: false,
+                },
                 (_, Some(cursor)) => {
                     let guarded = parent.is_some_and(|parent| parent.guarded);
                     let directory = placed.reach(cursor, tree.parent(index)).map_err(look_failed);
@@ -329,6 +337,7 @@ impl Surveyor<'_> {
             };
             placed.slots.push(slot);
         }
+        check_staging_names(placed)?;
         if is_move && is_directory {
             let doomed = self.policy.plan(Anchor::resolve(&placed.path)?, Purpose::Replace)?;
             doomed.check_removable()?;
@@ -347,6 +356,10 @@ impl Surveyor<'_> {
         in_guarded: bool,
         claimed: &mut HashSet<Identity>,
     ) -> Result<Slot> {
+        // First, since a transfer that is still running will change what has the final name.
+        let staged = staging::name(name, entry.metadata.kind);
+        let leftover =
+            staging::await_leftover(directory, staged.as_path(), self.context.cancellation)?;
         let found = fs::lookup(directory, name.as_path()).map_err(look_failed)?;
         let action = match &found {
             None => Action::Create,
@@ -365,9 +378,13 @@ impl Surveyor<'_> {
         if guarded && matches!(action, Action::Create | Action::Replace) {
             return Err(git_control_path(name.as_path()));
         }
-        let staged = || fs::lookup(directory, staging::name(name, entry.metadata.kind).as_path());
-        let leftover = action != Action::Keep && staged().map_err(look_failed)?.is_some();
-        Ok(Slot { action, leftover, guarded })
+        let is_outdated = |found: Metadata| match (action, found.kind) {
+            (Action::Compare, _) => !attributes::agree(&found, &entry.metadata),
+            (Action::Keep, Kind::Directory) => entry.depth > 0 && found.mode != entry.metadata.mode,
+            _ => false,
+        };
+        let outdated = !guarded && found.is_some_and(is_outdated);
+        Ok(Slot { action, leftover: leftover && action != Action::Keep, guarded, outdated })
     }
 
     fn action(
@@ -406,6 +423,27 @@ impl Surveyor<'_> {
             }
         })
     }
+}
+
+/// A source may itself hold what an interrupted transfer left, under a name that this one needs.
+fn check_staging_names(placed: &PlacedTree) -> Result<()> {
+    let beside = |index: usize| (placed.tree.parent(index), placed.final_name(index));
+    let in_merged =
+        || (0..placed.slots.len()).filter(|index| placed.slots[*index].action != Action::Fill);
+    let suspects: HashSet<_> =
+        in_merged().map(beside).filter(|(_, name)| fs::is_working_name(name)).collect();
+    let clashes = |index: &usize| {
+        suspects.contains(&(placed.tree.parent(*index), &placed.staging_name(*index)))
+    };
+    in_merged().filter(|_| !suspects.is_empty()).find(clashes).map_or(Ok(()), |index| {
+        let message = format!(
+            "the source has {:?} beside it, left by an interrupted transfer",
+            placed.staging_name(index)
+        );
+        Err(Error::new(Code::AlreadyExists, message)
+            .at(placed.path_of(index))
+            .hint("delete that, or pass --exclude '.longreach-*'"))
+    })
 }
 
 fn look_failed(error: io::Error) -> Error {

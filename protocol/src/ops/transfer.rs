@@ -170,7 +170,17 @@ pub enum TransferEvent {
 pub struct PlannedEntry {
     pub path: ByteString,
     pub kind: Kind,
-    pub replaces: bool,
+    pub change: PlannedChange,
+}
+
+/// What a copy would do to one name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum PlannedChange {
+    Create,
+    Replace,
+    /// Set only its mode or its time.
+    Update,
 }
 
 /// How far a transfer is, in bytes of the source's files.
@@ -217,6 +227,8 @@ pub struct Counts {
     pub replaced: u64,
     /// Files and links that had the right content already.
     pub unchanged: u64,
+    /// Unchanged files, and directories, of which only the mode or the time was set.
+    pub updated: u64,
     /// Bytes that an interrupted transfer had already brought.
     pub resumed_bytes: u64,
 }
@@ -230,6 +242,7 @@ impl std::ops::AddAssign for Counts {
         add(&mut self.links, other.links);
         add(&mut self.replaced, other.replaced);
         add(&mut self.unchanged, other.unchanged);
+        add(&mut self.updated, other.updated);
         add(&mut self.resumed_bytes, other.resumed_bytes);
     }
 }
@@ -237,6 +250,8 @@ impl std::ops::AddAssign for Counts {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct ExportReply {
     pub outcome: Outcome,
+    /// What its trees are called, unless they are too many to list.
+    pub names: Option<Vec<ByteString>>,
     /// Entries that a filter left out. A directory counts once.
     pub filtered: u64,
     /// Entries that could not be copied.

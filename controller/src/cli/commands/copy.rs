@@ -29,6 +29,10 @@ pub(in crate::cli) struct Copy {
     /// Check, compare and list, but change nothing
     #[arg(short = 'n', long)]
     pub(super) dry_run: bool,
+
+    /// Changes nothing, but fingers that know cp type it.
+    #[arg(short, short_aliases = ['R', 'a'], hide = true)]
+    recursive: bool,
 }
 
 /// One list, so that options may stand anywhere among them.

@@ -23,6 +23,10 @@ pub(in crate::cli) struct Delete {
     /// Check and show the plan, but change nothing
     #[arg(short = 'n', long)]
     pub(super) dry_run: bool,
+
+    /// Changes nothing, but fingers that know rm type it.
+    #[arg(short, short_aliases = ['R', 'f'], hide = true)]
+    recursive: bool,
 }
 
 impl Delete {

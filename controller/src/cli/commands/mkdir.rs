@@ -10,6 +10,10 @@ use crate::Place;
 #[command(after_help = "Example:\n  ctl mkdir vps:releases/2027/01")]
 pub(in crate::cli) struct Mkdir {
     place: OsString,
+
+    /// Changes nothing, but fingers that know mkdir type it.
+    #[arg(short, hide = true)]
+    parents: bool,
 }
 
 impl Mkdir {

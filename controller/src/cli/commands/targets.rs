@@ -48,6 +48,10 @@ impl Targets {
                 // In the record it would start at the ssh.json, which is not where the user stands.
                 let config_file =
                     config_file.map(|file| client.options().directories.current.join(file));
+                if let Some(file) = &config_file {
+                    file.metadata()
+                        .map_err(|error| crate::Error::local_io("use it", file, error))?;
+                }
                 let record = TargetRecord { id: id.clone(), host, workspace, config_file };
                 (
                     "added",

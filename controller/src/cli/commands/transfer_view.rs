@@ -9,7 +9,9 @@ use serde_json::json;
 use super::{Failure, Outcome, Status};
 use crate::approval::Size;
 use crate::cli::output::{Output, plural};
-use crate::{Counts, Kind, Location, Observer, Result, Step, TransferEvent, TransferReport};
+use crate::{
+    Counts, Kind, Location, Observer, PlannedChange, Result, Step, TransferEvent, TransferReport,
+};
 
 const BAR: &str =
     "{wide_bar} {binary_bytes}/{binary_total_bytes}  {binary_bytes_per_sec}  {eta} left";
@@ -19,7 +21,7 @@ pub(super) struct View {
     dry_run: bool,
     /// Draws on stderr, and only if that is a terminal.
     bar: ProgressBar,
-    planned: Arc<Mutex<Vec<(Location, Kind, bool)>>>,
+    planned: Arc<Mutex<Vec<(Location, Kind, PlannedChange)>>>,
 }
 
 impl View {
@@ -36,8 +38,8 @@ impl View {
                 state.set_len(progress.total);
                 state.set_pos(progress.done.min(progress.total));
             }),
-            TransferEvent::WouldWrite { location, kind, replaces } => {
-                planned.lock().push((location, kind, replaces))
+            TransferEvent::WouldWrite { location, kind, change } => {
+                planned.lock().push((location, kind, change))
             }
         })
     }
@@ -55,8 +57,8 @@ impl View {
     }
 
     fn print(&self, report: &TransferReport, output: &mut Output) -> Result<(), Failure> {
-        for (location, kind, replaces) in &*self.planned.lock() {
-            let action = if *replaces { "replace" } else { "create" };
+        for (location, kind, change) in &*self.planned.lock() {
+            let action = format!("{change:?}").to_lowercase();
             let value = json!({ "action": action, "place": output.place(location), "kind": kind, "dry_run": true });
             let slash = if *kind == Kind::Directory { "/" } else { "" };
             output.result(value, format!("would {action} {location}{slash}"))?;
@@ -78,8 +80,16 @@ impl View {
     }
 
     fn summary(&self, report: &TransferReport) -> String {
-        let Counts { files, bytes, directories, links, replaced, unchanged, resumed_bytes } =
-            report.counts;
+        let Counts {
+            files,
+            bytes,
+            directories,
+            links,
+            replaced,
+            unchanged,
+            updated,
+            resumed_bytes,
+        } = report.counts;
         let counted = |parts: &[(u64, String)]| {
             parts
                 .iter()
@@ -99,6 +109,7 @@ impl View {
             (report.renamed.into(), "by renaming".into()),
             (replaced + replaced_trees, format!("{} replaced", replaced + replaced_trees)),
             (unchanged, format!("{unchanged} unchanged")),
+            (updated, format!("{updated} given a new mode or time")),
             (resumed_bytes, format!("{} resumed", Size(resumed_bytes))),
             (report.filtered, format!("{} skipped by filters", report.filtered)),
             (report.failed, format!("{} failed", report.failed)),

@@ -31,7 +31,7 @@ fn mode_for(copy: &Metadata, source: &Metadata) -> u16 {
         & !lost(SET_GROUP, copy.gid == source.gid)
 }
 
-pub(super) fn agree(copy: &Metadata, source: &Metadata) -> bool {
+pub(in crate::transfer) fn agree(copy: &Metadata, source: &Metadata) -> bool {
     copy.mode == mode_for(copy, source) && copy.modified == source.modified
 }
 

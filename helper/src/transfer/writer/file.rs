@@ -53,8 +53,8 @@ impl<'a> Writer<'_, 'a, '_, '_> {
             self.unit.take().inspect(|unit| unit.discard());
         }
         let name = placed.final_name(index).as_path();
-        let found = fs::lookup(parent, name).map_err(write_failed)?;
-        if found.is_some_and(|found| !attributes::agree(&found, &entry.metadata)) {
+        if placed.slots[index].outdated {
+            self.tally.counts.updated += 1;
             let file = fs::open(parent, name, OFlag::O_RDONLY).map_err(write_failed)?;
             self.tally.changed = true;
             if let Err(note) = attributes::apply(&file, &entry.metadata) {
@@ -126,7 +126,7 @@ impl<'a> Writer<'_, 'a, '_, '_> {
             ),
         };
         let file = file.map_err(write_failed)?;
-        if !adopted {
+        if !adopted && kept == 0 {
             return Ok((file, Hasher::default()));
         }
         // Hashed again now that it is locked, so the final digest covers what is really there.

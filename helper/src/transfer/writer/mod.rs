@@ -1,6 +1,6 @@
 //! Writes the trees of a manifest, in its order, as their content arrives.
 
-mod attributes;
+pub(super) mod attributes;
 mod file;
 mod publisher;
 
@@ -159,7 +159,10 @@ impl<'a> Writer<'_, 'a, '_, '_> {
         }
         match (kind, slot.action) {
             (Kind::Special, _) => return Err(Error::protocol("a special file")),
-            (_, Action::Keep) => self.tally.counts += count(entry, Action::Keep),
+            (_, Action::Keep) => {
+                self.tally.counts +=
+                    Counts { updated: slot.outdated.into(), ..count(entry, Action::Keep) }
+            }
             (Kind::Directory, _) => return self.create_directory(&spot, cursor),
             (Kind::Symlink, _) => self.write_link(&spot)?,
             (Kind::File, _) => self.write_file(&spot)?,
@@ -305,7 +308,7 @@ impl<'a> Writer<'_, 'a, '_, '_> {
     /// removed after any other failure, which may well be a full disk.
     fn finish(self, written: Result<()>) -> Result<()> {
         let written = written.map_err(|error| match &self.unit {
-            Some(unit) if error.code == Code::Cancelled && self.job.done.load(Relaxed) > 0 => {
+            Some(unit) if error.code == Code::Cancelled && (unit.placed.slots[unit.index].leftover || self.job.done.load(Relaxed) > 0) => {
                 let name = unit.placed.staging_name(unit.index);
                 let hint = format!("run it again to resume; what has arrived waits in {name:?} beside the destination");
                 error.at(unit.placed.path_of(unit.index)).with_effect(Effect::Partial).hint(hint)

@@ -197,7 +197,16 @@ async fn explain_nothing(
 ) -> Result<(), Failure> {
     let literal = if let Query::Literal(text) = query { Some(text) } else { None };
     if !output.is_for_person() {
-        if literal.is_some_and(|text| Suggestion::looks_like_regex(text)) {
+        let has_operator = |text: &&String| {
+            text.split_whitespace().any(|word| ["AND", "OR", "NOT"].contains(&word))
+        };
+        if literal.filter(has_operator).is_some_and(|text| text.contains('"')) {
+            output::tell(
+                output::NOTE,
+                "hint",
+                "the query was searched for as it stands; after bool: it is read as Boolean, or its fault is named",
+            );
+        } else if literal.is_some_and(|text| Suggestion::looks_like_regex(text)) {
             output::tell(
                 output::NOTE,
                 "hint",
