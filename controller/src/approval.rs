@@ -13,6 +13,15 @@ pub(crate) type Approver =
     Box<dyn Fn(Plan) -> Pin<Box<dyn Future<Output = bool> + Send>> + Send + Sync>;
 pub(crate) type Hook = Box<dyn Fn(&Removal) -> Result<(), String> + Send + Sync>;
 
+/// How to make a change that may need approval.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ChangeOptions {
+    /// Check and report, but change nothing.
+    pub dry_run: bool,
+    /// Approve in advance. What is protected stays so, and a hook can still refuse.
+    pub yes: bool,
+}
+
 /// A file, link or tree that is taken away from its path.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -171,7 +180,7 @@ impl Client {
     pub(crate) async fn plan_and_apply<T, F: Future<Output = Result<Round<T>>>>(
         &self,
         requests: usize,
-        (dry_run, yes): (bool, bool),
+        ChangeOptions { dry_run, yes }: ChangeOptions,
         run: impl Fn(usize, Consent) -> F,
     ) -> Result<Vec<Round<T>>> {
         let (hook, interruption) = (self.options().hook.as_ref(), self.interruption());

@@ -2,16 +2,7 @@ use longreach_protocol::ops::Delete;
 
 use crate::approval::Round;
 use crate::client::{group, locations};
-use crate::{Client, Error, Place, Removal, Result, Step};
-
-/// How to [delete](Client::delete).
-#[derive(Clone, Debug, Default)]
-pub struct DeleteOptions {
-    /// Check and report, but change nothing.
-    pub dry_run: bool,
-    /// Approve in advance. What is protected stays so, and a hook can still refuse.
-    pub yes: bool,
-}
+use crate::{ChangeOptions, Client, Error, Place, Removal, Result, Step};
 
 impl Client {
     /// Deletes files, links and whole directories, after checking all of them.
@@ -21,46 +12,39 @@ impl Client {
     /// [approval](crate::ClientBuilder::approver).
     ///
     /// ```
-    /// # use longreach::{Client, Code, DeleteOptions, Place};
+    /// # use longreach::{Client, Code, ChangeOptions, Place};
     /// # #[tokio::main(flavor = "current_thread")]
     /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
     /// # let scratch = tempfile::tempdir()?;
     /// # std::fs::write(scratch.path().join("core"), "12345")?;
     /// # let (client, core) = (Client::new(), Place::local(scratch.path().join("core")));
-    /// let removed = client.delete(&[core], &DeleteOptions::default()).await?;
+    /// let removed = client.delete(&[core], ChangeOptions::default()).await?;
     /// assert_eq!(removed[0].bytes, 5);
     ///
-    /// let rehearse = DeleteOptions { dry_run: true, yes: true };
-    /// let error = client.delete(&["~".parse()?], &rehearse).await.unwrap_err();
+    /// let rehearse = ChangeOptions { dry_run: true, yes: true };
+    /// let error = client.delete(&["~".parse()?], rehearse).await.unwrap_err();
     /// assert_eq!(error.code(), Code::Protected);
     /// # Ok(()) }
     /// ```
     ///
     /// [protected]: crate::Code::Protected
-    pub async fn delete(&self, places: &[Place], options: &DeleteOptions) -> Result<Vec<Removal>> {
+    pub async fn delete(&self, places: &[Place], options: ChangeOptions) -> Result<Vec<Removal>> {
         let groups = &group(self.locate_all(places).await?);
-        let rounds = self.plan_and_apply(
-            groups.len(),
-            (options.dry_run, options.yes),
-            |index, consent| async move {
-                let sites = &groups[index];
-                let paths = sites.iter().map(|site| site.path.clone()).collect();
-                let delete =
-                    Delete { workspace: sites[0].workspace.as_path().into(), paths, consent };
-                // The connection may have been lost while the user thought about the plan.
-                let site = self.locate(sites[0].location.place()).await?;
-                let outcome = site
-                    .call(delete)
-                    .await
-                    .map_err(|cause| Error::remote(cause, locations(sites)))?;
-                let removals = Removal::from_reply(outcome.removals, locations(sites));
-                Ok(Round {
-                    steps: removals.iter().cloned().map(Step::Delete).collect(),
-                    applied: outcome.applied,
-                    result: removals,
-                })
-            },
-        );
+        let rounds = self.plan_and_apply(groups.len(), options, |index, consent| async move {
+            let sites = &groups[index];
+            let paths = sites.iter().map(|site| site.path.clone()).collect();
+            let delete = Delete { workspace: sites[0].workspace.as_path().into(), paths, consent };
+            // The connection may have been lost while the user thought about the plan.
+            let site = self.locate(sites[0].location.place()).await?;
+            let outcome =
+                site.call(delete).await.map_err(|cause| Error::remote(cause, locations(sites)))?;
+            let removals = Removal::from_reply(outcome.removals, locations(sites));
+            Ok(Round {
+                steps: removals.iter().cloned().map(Step::Delete).collect(),
+                applied: outcome.applied,
+                result: removals,
+            })
+        });
         Ok(rounds.await?.into_iter().flat_map(|round| round.result).collect())
     }
 }

@@ -30,20 +30,21 @@ pub struct Directories {
 impl Default for Directories {
     fn default() -> Self {
         let home = settings::home();
-        let xdg = |variable| {
-            std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute())
-        };
         let below = |variable, default| {
-            xdg(variable).unwrap_or_else(|| home.join(default)).join("longreach")
+            settings::xdg_directory(variable, &home.join(default)).join("longreach")
         };
+        let runtime = settings::xdg_directory("XDG_RUNTIME_DIR", Path::new(""));
         Self {
             // Empty if it has been deleted, which only matters to a relative local place.
             current: std::env::current_dir().unwrap_or_default(),
             targets: settings::global_directory(&home),
             config: below("XDG_CONFIG_HOME", ".config"),
             state: below("XDG_STATE_HOME", ".local/state"),
-            runtime: xdg("XDG_RUNTIME_DIR")
-                .map_or_else(|| shared(&std::env::temp_dir()), |path| path.join("longreach")),
+            runtime: if runtime.is_absolute() {
+                runtime.join("longreach")
+            } else {
+                shared(&std::env::temp_dir())
+            },
         }
     }
 }

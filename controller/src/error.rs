@@ -3,7 +3,7 @@ use std::path::Path;
 
 use longreach_protocol::{self as protocol, Code, Effect};
 
-use crate::{Location, Plan, TransferReport};
+use crate::{FileChange, Hunk, Location, Plan, TransferReport};
 
 /// A result whose failure is an [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -27,8 +27,15 @@ struct Details {
     /// Its path has moved to `location`.
     cause: protocol::Error,
     location: Option<Location>,
+    attached: Attached,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Attached {
     plan: Option<Plan>,
     report: Option<TransferReport>,
+    files: Vec<FileChange>,
+    hunks: Vec<Hunk>,
 }
 
 impl Error {
@@ -75,12 +82,32 @@ impl Error {
 
     /// The plan that lacked approval or was refused.
     pub fn plan(&self) -> Option<&Plan> {
-        self.0.plan.as_ref()
+        self.0.attached.plan.as_ref()
     }
 
     /// What a copy that ended with [`Code::Incomplete`] did copy, and what it could not.
     pub fn report(&self) -> Option<&TransferReport> {
-        self.0.report.as_ref()
+        self.0.attached.report.as_ref()
+    }
+
+    /// How each file fared in a change that failed, as far as it had got to them.
+    pub fn files(&self) -> &[FileChange] {
+        &self.0.attached.files
+    }
+
+    /// The hunks that there are now, where an anchor was [`Code::Stale`].
+    pub fn hunks(&self) -> &[Hunk] {
+        &self.0.attached.hunks
+    }
+
+    pub(crate) fn with_files(mut self, files: Vec<FileChange>) -> Self {
+        self.0.attached.files = files;
+        self
+    }
+
+    pub(crate) fn with_hunks(mut self, hunks: Vec<Hunk>) -> Self {
+        self.0.attached.hunks = hunks;
+        self
     }
 
     pub(crate) fn new(code: Code, message: impl Into<String>) -> Self {
@@ -105,7 +132,7 @@ impl Error {
             Some(path) => Location::nearest(nearby, path.as_path()),
             None => nearby.into_iter().next().cloned(),
         };
-        Self(Box::new(Details { cause, location, plan: None, report: None }))
+        Self(Box::new(Details { cause, location, attached: Attached::default() }))
     }
 
     /// Names the place, unless a more exact one is known.
@@ -130,12 +157,12 @@ impl Error {
     }
 
     pub(crate) fn with_plan(mut self, plan: Plan) -> Self {
-        self.0.plan = Some(plan);
+        self.0.attached.plan = Some(plan);
         self
     }
 
     pub(crate) fn with_report(mut self, report: TransferReport) -> Self {
-        self.0.report = Some(report);
+        self.0.attached.report = Some(report);
         self
     }
 }
@@ -144,7 +171,7 @@ impl Error {
 impl From<protocol::Error> for Error {
     fn from(mut cause: protocol::Error) -> Self {
         let location = cause.path.take().map(|path| Location::local(path.as_path()));
-        Self(Box::new(Details { cause, location, plan: None, report: None }))
+        Self(Box::new(Details { cause, location, attached: Attached::default() }))
     }
 }
 

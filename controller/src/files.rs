@@ -144,15 +144,20 @@ impl Client {
 
     /// All the bytes of a regular file. For a large one, [`Client::open`] streams them.
     pub async fn read(&self, place: &Place) -> Result<Vec<u8>> {
-        retrying(|| async {
-            let mut reader = self.open_once(place, ReadOptions::default()).await?;
-            let mut content = reader.chunk().await?.unwrap_or_default();
-            while let Some(chunk) = reader.chunk().await? {
-                content.extend(chunk);
-            }
-            Ok(content)
-        })
-        .await
+        Ok(retrying(|| self.read_range(place, ReadOptions::default())).await?.1)
+    }
+
+    pub(crate) async fn read_range(
+        &self,
+        place: &Place,
+        options: ReadOptions,
+    ) -> Result<(Location, Vec<u8>)> {
+        let mut reader = self.open_once(place, options).await?;
+        let mut content = reader.chunk().await?.unwrap_or_default();
+        while let Some(chunk) = reader.chunk().await? {
+            content.extend(chunk);
+        }
+        Ok((reader.location().clone(), content))
     }
 
     /// Starts to read a range of a regular file of any size.
@@ -219,7 +224,12 @@ impl Client {
     /// Creates a directory and its missing parents. Returns where it is, and whether it was missing.
     pub async fn create_dir_all(&self, place: &Place) -> Result<(Location, bool)> {
         let site = self.locate(place).await?;
-        let created = site.call(ops::CreateDirectory { path: site.location.path().into() }).await;
+        let created = site
+            .call(ops::CreateDirectory {
+                workspace: site.workspace.as_path().into(),
+                path: site.location.path().into(),
+            })
+            .await;
         Ok((site.location.clone(), created.map_err(|cause| site.error(cause))?))
     }
 }

@@ -35,6 +35,7 @@
 #![warn(missing_docs)]
 
 mod approval;
+mod change;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
@@ -46,26 +47,31 @@ mod error;
 mod feed;
 mod files;
 mod grants;
+mod hunks;
 mod location;
 mod place;
+mod process;
 mod search;
 mod targets;
 mod transfer;
 
-pub use approval::{Plan, Removal, Step};
+pub use approval::{ChangeOptions, Plan, Removal, Step};
+pub use change::{EditOptions, FileChange, Patch, ReplaceOptions, Snapshot, WriteOptions};
 pub use client::{Client, ClientBuilder};
 pub use connection::{CarriedHelper, ConnectionInfo, carried_helpers};
-pub use delete::DeleteOptions;
 pub use directories::Directories;
 pub use error::{Error, Result};
 pub use files::{DirEntry, FileReader, ListItem, Listing, Stat};
+pub use hunks::{Changes, Hunk, HunkReport};
 pub use location::Location;
 pub use longreach_protocol::ops::{
-    BooleanStep, Case, Concern, Counts, Filter, PlannedChange, Progress, Query, ReadOptions,
-    Report, SearchOptions, SearchSummary, Unit, Version,
+    BooleanStep, Case, Concern, Counts, DiffText, Edit, FileAction, Filter, Guard, HunkAnchor,
+    HunkKind, HunkState, PlannedChange, Progress, Query, ReadOptions, Report, SearchOptions,
+    SearchSummary, Unit, Version,
 };
 pub use longreach_protocol::{Code, Effect, Identity, Kind, Metadata, Timestamp};
 pub use place::Place;
+pub use process::Process;
 pub use search::{Line, Search, SearchItem, Suggestion, parse_query};
 pub use targets::{Origin, Scope, TargetInfo, TargetRecord};
 pub use transfer::{CopyOptions, MoveOptions, Observer, TransferEvent, TransferReport};

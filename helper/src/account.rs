@@ -10,6 +10,8 @@ pub(crate) struct Account {
     pub(crate) temp: PathBuf,
     /// Holds the global `deletion.json`.
     pub(crate) settings: PathBuf,
+    /// Holds what Longreach remembers between requests.
+    pub(crate) state: PathBuf,
     /// The running helper. Empty in the controller's process.
     pub(crate) executable: PathBuf,
 }
@@ -22,6 +24,8 @@ impl Account {
         let temp = Some(std::env::temp_dir())
             .filter(|temp| temp.is_absolute())
             .unwrap_or_else(|| "/tmp".into());
-        Self { home, temp, settings, executable }
+        let state =
+            settings::xdg_directory("XDG_STATE_HOME", &home.join(".local/state")).join("longreach");
+        Self { home, temp, settings, state, executable }
     }
 }

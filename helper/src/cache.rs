@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime};
 use longreach_protocol::ops::Uninstall;
 use longreach_protocol::{Error, Result};
 
+use crate::change::History;
 use crate::dispatch::{Context, Handle, Stream};
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
@@ -17,7 +18,7 @@ pub fn file_name(content: &[u8]) -> String {
 }
 
 /// Marks `executable` as in use, and removes other builds and broken uploads that long have not been.
-pub fn prune(executable: &Path) {
+pub(crate) fn prune(executable: &Path) {
     // All of this is housekeeping, which a read-only directory must not turn into a failure.
     File::open(executable).and_then(|file| file.set_modified(SystemTime::now())).ok();
     for (path, lifetime) in cached_files(executable) {
@@ -54,6 +55,7 @@ impl Handle for Uninstall {
             })?;
             removed += 1;
         }
+        History::new(context.account).erase();
         // It stays if it holds anything else.
         executable.parent().map(fs::remove_dir);
         Ok(removed)

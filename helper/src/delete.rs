@@ -27,7 +27,7 @@ impl Handle for Delete {
         };
         for (done, doomed) in doomed.iter().enumerate() {
             doomed
-                .remove(&permit, context.cancellation)
+                .remove(&permit, &|| context.cancellation.check())
                 .map_err(|error| error.after_changes(done > 0))?;
         }
         Ok(Outcome { removals, applied: true })

@@ -66,6 +66,17 @@ impl Helper {
         Ok(())
     }
 
+    /// Removes what has expired: other builds beside this one, and the records that `undo` uses.
+    pub fn prune(&self) {
+        let account = self.account.clone();
+        let prune = move || {
+            crate::cache::prune(&account.executable);
+            crate::change::History::new(&account).prune();
+        };
+        // Nothing waits for it, and the next start tries again.
+        std::thread::Builder::new().spawn(prune).ok();
+    }
+
     pub fn cancel_all(&self) {
         self.server.cancel_all();
     }

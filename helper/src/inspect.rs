@@ -2,14 +2,14 @@
 
 use std::os::fd::BorrowedFd;
 
-use longreach_protocol::ops::{List, ListOutput, MAX_SNAPSHOT, Stat, StatReply};
+use longreach_protocol::ops::{List, ListOutput, MAX_SNAPSHOT, Stat, StatReply, Version};
 use longreach_protocol::{Entry, Error, Kind, Result};
 use nix::fcntl::OFlag;
 
 use crate::channel::{Batcher, Outlet};
 use crate::dispatch::{Context, Handle, Stream};
 use crate::fs::{self, Anchor, Visitor};
-use crate::read::{content_version, identity_version, snapshot};
+use crate::read::{identity_version, snapshot};
 
 impl Handle for Stat {
     fn handle(self, _: Context, _: Stream<Self>) -> Result<StatReply> {
@@ -29,7 +29,7 @@ impl Handle for Stat {
             _ => None,
         };
         let version =
-            content.map_or_else(|| identity_version(&metadata), |bytes| content_version(&bytes));
+            content.map_or_else(|| identity_version(&metadata), |bytes| Version::of(&bytes));
         Ok(StatReply { metadata, link, version })
     }
 }

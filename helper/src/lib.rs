@@ -6,8 +6,10 @@
 
 mod account;
 pub mod cache;
+mod change;
 mod channel;
 mod delete;
+mod diff;
 mod dispatch;
 mod fs;
 pub mod git;
@@ -15,9 +17,13 @@ mod inspect;
 mod mkdir;
 pub mod platform;
 mod policy;
+#[cfg(target_os = "linux")]
+mod process;
 mod read;
 mod search;
 pub mod settings;
 mod transfer;
 
+pub use change::too_large;
+pub use diff::shared_ends;
 pub use dispatch::Helper;

@@ -51,9 +51,9 @@ async fn serve(executable: PathBuf) -> Result<(), Failure> {
     let mut writer = pipe::Sender::from_owned_fd_unchecked(prepare(std::io::stdout().as_fd())?)?;
 
     let link = Arc::new(Link::default());
-    let helper = Helper::new(link.clone(), executable.clone());
+    let helper = Helper::new(link.clone(), executable);
     write_greeting(&mut writer, &Ok(helper.hello())).await?;
-    cache::prune(&executable);
+    helper.prune();
     let driver = LinkDriver { reader, writer, watches_for_silence: false };
     driver.run(link, |frame| helper.deliver(frame)).await;
 

@@ -4,12 +4,20 @@ use longreach_protocol::ops::CreateDirectory;
 use longreach_protocol::{Code, Error, Result};
 use nix::fcntl::AT_FDCWD;
 
+use crate::change::real_path;
 use crate::dispatch::{Context, Handle, Stream};
 use crate::fs;
+use crate::policy::Policy;
 
 impl Handle for CreateDirectory {
-    fn handle(self, _: Context, _: Stream<Self>) -> Result<bool> {
-        Ok(!create_all(self.path.as_path())?.is_empty())
+    fn handle(self, context: Context, _: Stream<Self>) -> Result<bool> {
+        let path = self.path.as_path();
+        if let Some(real) = real_path(path, false).ok().filter(|_| !path.is_dir()) {
+            Policy::new(context, self.workspace.as_path())
+                .check_write(&real)
+                .map_err(|error| error.at(path))?;
+        }
+        Ok(!create_all(path)?.is_empty())
     }
 }
 

@@ -79,3 +79,17 @@ pub fn raise_descriptor_limit() {
         setrlimit(Resource::RLIMIT_NOFILE, hard.min(1 << 16).max(soft), hard).ok();
     }
 }
+
+#[cfg(not(target_os = "linux"))]
+impl crate::dispatch::Handle for longreach_protocol::ops::Processes {
+    fn handle(
+        self,
+        _: crate::dispatch::Context,
+        _: crate::dispatch::Stream<Self>,
+    ) -> longreach_protocol::Result<()> {
+        Err(longreach_protocol::Error::new(
+            longreach_protocol::Code::Unsupported,
+            "only Linux processes can be listed",
+        ))
+    }
+}

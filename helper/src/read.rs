@@ -50,16 +50,11 @@ pub(crate) fn snapshot(file: &File) -> io::Result<Option<Vec<u8>>> {
     Ok((bytes.len() as u64 <= MAX_SNAPSHOT).then_some(bytes))
 }
 
-pub(crate) fn content_version(content: &[u8]) -> Version {
-    let hash = blake3::hash(content);
-    Version(u128::from_be_bytes(*hash.as_bytes().first_chunk().expect("a hash has 32 bytes")))
-}
-
 /// The version of what is too large to hash or has no content. Any write moves the change time.
 pub(crate) fn identity_version(metadata: &Metadata) -> Version {
     let Metadata { identity, size, changed, .. } = metadata;
     let facts = [identity.inode, *size, changed.seconds as u64, changed.nanoseconds.into()];
-    Version(!content_version(facts.map(u64::to_be_bytes).as_flattened()).0)
+    Version(!Version::of(facts.map(u64::to_be_bytes).as_flattened()).0)
 }
 
 struct RangeSender<'a> {
@@ -81,7 +76,7 @@ impl RangeSender<'_> {
         let content = if whole { snapshot(&file).map_err(read_failed)? } else { None };
         if self.options.version {
             let version =
-                content.as_deref().map_or_else(|| identity_version(&metadata), content_version);
+                content.as_deref().map_or_else(|| identity_version(&metadata), Version::of);
             self.output.send(ReadOutput::Version(version))?;
         }
         if let Some(content) = content {

@@ -20,6 +20,14 @@ pub fn global_directory(home: &Path) -> PathBuf {
     expand_home(&agent, home).join("pi-agent-ide")
 }
 
+/// The absolute directory that `variable` names, or else `default`.
+pub fn xdg_directory(variable: &str, default: &Path) -> PathBuf {
+    std::env::var_os(variable)
+        .map(PathBuf::from)
+        .filter(|path| path.is_absolute())
+        .unwrap_or_else(|| default.to_owned())
+}
+
 /// Replaces a leading `~` component.
 pub fn expand_home(path: &Path, home: &Path) -> PathBuf {
     path.strip_prefix("~").map_or_else(|_| path.to_owned(), |rest| home.join(rest))

@@ -57,7 +57,17 @@ pub enum Code {
     NoSpace,
     /// A rename would leave its filesystem.
     CrossDevice,
-    /// Another transfer is writing the same destination.
+    /// The old text of an edit is not in the file.
+    NoMatch,
+    /// It is there more than once.
+    Ambiguous,
+    /// The place is in no Git worktree.
+    NoRepository,
+    /// The file has a merge conflict.
+    Conflict,
+    /// Git cannot use the repository, or refuses.
+    Git,
+    /// Another writer holds the file or Git's index.
     Busy,
     /// Something changed between looking at it and acting on it.
     Stale,

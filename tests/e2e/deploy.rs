@@ -152,13 +152,12 @@ fn old_builds_are_pruned_and_purge_removes_all_trace() {
         "mkdir -p .cache/longreach; touch -d '40 days ago' {old}; touch -d '2 days ago' {recent} {recent}.upload-1"
     ));
     works(&lab);
-    assert!(
-        !lab.remote.has(&old)
-            && !lab.remote.has(format!("{recent}.upload-1"))
-            && lab.remote.has(&recent)
-    );
+    let is_pruned = || !lab.remote.has(&old) && !lab.remote.has(format!("{recent}.upload-1"));
+    longreach_lab::wait_until("the old ones have gone", is_pruned);
+    assert!(lab.remote.has(&recent));
+    lab.sh("echo new | ctl write box:greeting");
     lab.ctl("disconnect box --purge").ok().says("removed 2 helpers");
-    assert_eq!(lab.remote.sh("find .cache \"$TMPDIR\" -mindepth 1"), "");
+    assert_eq!(lab.remote.sh("find .cache .local/state \"$TMPDIR\" -mindepth 1"), "");
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use longreach::{
-    Code, Concern, CopyOptions, DeleteOptions, Effect, MoveOptions, Place, Query, SearchItem,
+    ChangeOptions, Code, Concern, CopyOptions, Effect, MoveOptions, Place, Query, SearchItem,
     SearchOptions,
 };
 use longreach_lab::{Lab, ServerOptions, assert_same_tree, wait_until};
@@ -37,7 +37,7 @@ async fn the_main_job_takes_one_login_and_no_holder() {
 
     client.move_to(&[place("box:up")], &place("back"), &MoveOptions::default()).await.unwrap();
     assert_same_tree(&lab.work.join("original"), &lab.work.join("back"));
-    client.delete(&[place("back")], &DeleteOptions::default()).await.unwrap();
+    client.delete(&[place("back")], ChangeOptions::default()).await.unwrap();
     assert_eq!(client.stat(&place("box:up")).await.unwrap_err().code(), Code::NotFound);
     assert!(lab.remote.logins() == 1 && crate::holder::holders(&lab).is_empty());
 
@@ -95,9 +95,9 @@ async fn a_hook_sees_every_removal_and_nothing_overrides_it() {
         })
         .approver(move |_| std::future::ready(counter.fetch_add(1, SeqCst) < 9))
         .build();
-    let yes = DeleteOptions { yes: true, ..Default::default() };
+    let yes = ChangeOptions { yes: true, ..Default::default() };
     for text in ["box:uploads", "box:file"] {
-        let deleted = client.delete(&[place("box:other"), place(text)], &yes).await.unwrap_err();
+        let deleted = client.delete(&[place("box:other"), place(text)], yes).await.unwrap_err();
         let moved = client
             .move_to(&[place(text)], &place("got"), &MoveOptions::default())
             .await
@@ -111,19 +111,19 @@ async fn a_hook_sees_every_removal_and_nothing_overrides_it() {
     }
     assert_eq!(
         client
-            .delete(&[place("box:~")], &DeleteOptions { dry_run: true, yes: true })
+            .delete(&[place("box:~")], ChangeOptions { dry_run: true, yes: true })
             .await
             .unwrap_err()
             .code(),
         Code::Protected
     );
-    client.delete(&[place("box:other")], &DeleteOptions::default()).await.unwrap();
+    client.delete(&[place("box:other")], ChangeOptions::default()).await.unwrap();
     assert_eq!((asked.load(SeqCst), &*lab.remote.sh("ls")), (0, "file\nuploads\n"));
 
     let error = lab
         .client()
         .build()
-        .delete(&[place("box:uploads")], &DeleteOptions::default())
+        .delete(&[place("box:uploads")], ChangeOptions::default())
         .await
         .unwrap_err();
     let removal = error.plan().unwrap().steps()[0].removal().unwrap();
@@ -166,7 +166,7 @@ async fn an_interrupted_call_returns_wherever_it_was() {
         ([place("box:a")], place("box:b"), CopyOptions::default());
     let (copied, ()) = tokio::join!(client.copy(&sources, &destination, &options), interrupt());
     assert_eq!(copied.unwrap_err().code(), Code::Cancelled);
-    let options = DeleteOptions::default();
-    let error = tokio::join!(client.delete(&sources, &options), interrupt()).0.unwrap_err();
+    let options = ChangeOptions::default();
+    let error = tokio::join!(client.delete(&sources, options), interrupt()).0.unwrap_err();
     assert_eq!((error.code(), error.effect()), (Code::Cancelled, Effect::NotApplied));
 }

@@ -4,12 +4,18 @@ mod approval;
 mod copy;
 mod delete;
 mod deploy;
+mod editing;
 mod files;
+mod git;
+mod git_model;
 mod holder;
 mod interruption;
 mod library;
 mod login;
 mod moving;
+mod patching;
+mod processes;
+mod replacing;
 mod search;
 mod targets;
 

@@ -88,9 +88,8 @@ fn report_text(error: &Error) {
         Effect::Partial => "part of the change was made",
         Effect::Unknown => "it is not known how much was changed",
     };
-    let name = |value: serde_json::Value| value.as_str().unwrap_or_default().to_owned();
-    output::tell(output::ERROR, "error", &format!("{error} [{}]", name(json!(error.code()))));
-    output::tell(output::NOTE, "effect", &format!("{}: {effect}", name(json!(error.effect()))));
+    output::tell(output::ERROR, "error", &format!("{error} [{}]", output::word(error.code())));
+    output::tell(output::NOTE, "effect", &format!("{}: {effect}", output::word(error.effect())));
     output::tell(output::NOTE, "hint", error.hint());
 }
 

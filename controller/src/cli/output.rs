@@ -147,11 +147,31 @@ impl Output {
 pub(super) fn set_text(object: &mut Value, name: &str, bytes: &[u8]) {
     match str::from_utf8(bytes) {
         Ok(text) => object[name] = json!(text),
-        Err(_) => {
-            object[format!("{name}_base64")] =
-                json!(base64::engine::general_purpose::STANDARD.encode(bytes))
-        }
+        Err(_) => object[format!("{name}_base64")] = json!(base64(bytes)),
     }
+}
+
+pub(super) fn base64(bytes: &[u8]) -> String {
+    base64::engine::general_purpose::STANDARD.encode(bytes)
+}
+
+/// What a value such as a code or a state is called in JSON.
+pub(super) fn word(value: impl serde::Serialize) -> String {
+    json!(value).as_str().unwrap_or_default().to_owned()
+}
+
+/// Says that `--limit` has held back results.
+pub(super) fn report_cut(shown: u64, output: &mut Output) -> Result<(), Failure> {
+    if output.is_json() {
+        return output.json(&json!({ "cut": { "limit": shown } }));
+    }
+    output.flush()?;
+    tell(
+        NOTE,
+        "note",
+        &format!("cut after {}; there are more", plural(shown, "result", "results")),
+    );
+    Ok(())
 }
 
 /// Spells out control characters, but for those in `kept`, and bytes that are not UTF-8.

@@ -180,7 +180,7 @@ impl Search {
     }
 }
 
-fn root(site: &Site) -> SearchRoot {
+pub(crate) fn root(site: &Site) -> SearchRoot {
     let relative = site.location.path().strip_prefix(&site.workspace).ok().and_then(Path::to_str);
     SearchRoot {
         path: site.location.path().into(),

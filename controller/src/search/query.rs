@@ -44,11 +44,13 @@ pub fn parse_query(text: &str) -> Result<Query> {
         }
         Some(("files", name)) => Query::FileFuzzy(name.into()),
         Some((kind @ ("ast" | "process"), _)) => {
-            return Err(Error::new(
-                Code::Unsupported,
-                format!("this version has no `{kind}:` search"),
-            )
-            .with_hint("-F searches for the text as it stands"));
+            let why = if kind == "ast" {
+                "this version has no `ast:` search"
+            } else {
+                "`process:` searches no files"
+            };
+            return Err(Error::new(Code::Unsupported, why)
+                .with_hint("-F searches for the text as it stands"));
         }
         _ => match boolean(text) {
             Ok(Expression { steps, has_operator: true, all_quoted: true }) => Query::Boolean(steps),

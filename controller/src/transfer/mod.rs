@@ -205,9 +205,11 @@ impl Client {
         let groups = &group(sites);
         let names = (groups.len() > 1).then(Mutex::default);
         let job = &Job { client: self, verb, destination, placement, options, names };
-        let rounds = self.plan_and_apply(groups.len(), (options.dry_run, yes), |index, consent| {
-            job.run(&groups[index], consent)
-        });
+        let rounds = self.plan_and_apply(
+            groups.len(),
+            crate::ChangeOptions { dry_run: options.dry_run, yes },
+            |index, consent| job.run(&groups[index], consent),
+        );
         let reports = rounds.await?.into_iter().map(|round| round.result);
         let mut report = reports.reduce(TransferReport::merge).expect("there is a source");
         if groups.len() > 1 {

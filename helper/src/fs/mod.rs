@@ -19,7 +19,7 @@ use longreach_protocol::{ByteString, Identity, Kind, Metadata, Timestamp};
 use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, AtFlags, OFlag, openat, readlinkat};
 use nix::sys::stat::{FchmodatFlags, FileStat, Mode, SFlag, fchmodat, fstat, fstatat};
-pub(crate) use remove::{discard, remove};
+pub(crate) use remove::{Interrupt, discard, remove};
 pub(crate) use scan::{Visitor, scan};
 pub(crate) use tree::Tree;
 
@@ -138,6 +138,12 @@ pub(crate) fn set_directory_mode(directory: impl AsFd, bits: u16) -> io::Result<
 pub(crate) fn make_writable(directory: BorrowedFd) -> Option<u16> {
     let before = metadata(directory).ok()?.mode;
     (before & 0o200 == 0 && set_directory_mode(directory, before | 0o700).is_ok()).then_some(before)
+}
+
+/// Change times from this second on prove nothing: on the coarsest clock that a filesystem stamps
+/// changes with, such a file can change again without its times showing it.
+pub(crate) fn recent_seconds() -> i64 {
+    std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as i64 - 2
 }
 
 pub(crate) fn is_ours(metadata: &Metadata) -> bool {

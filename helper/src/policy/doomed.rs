@@ -56,11 +56,9 @@ impl Doomed {
     }
 
     /// Removes exactly what was planned. Anything that has appeared since stays, and is an error.
-    pub(crate) fn remove(&self, _: &Permit, cancellation: &Cancellation) -> Result<()> {
-        fs::remove(self.anchor.open_parent()?, &self.anchor.name, &self.tree, &|| {
-            cancellation.check()
-        })
-        .map_err(|failure| failure.within(&self.tree, &self.anchor.path))
+    pub(crate) fn remove(&self, _: &Permit, interrupt: fs::Interrupt) -> Result<()> {
+        fs::remove(self.anchor.open_parent()?, &self.anchor.name, &self.tree, interrupt)
+            .map_err(|failure| failure.within(&self.tree, &self.anchor.path))
     }
 
     /// Gives the tree another name on the same mount, by way of `rename`.

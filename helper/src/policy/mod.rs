@@ -59,6 +59,20 @@ impl<'a> Policy<'a> {
         self.projects.entry(root.clone()).or_insert_with(build).clone()
     }
 
+    /// Fails if writing `real`, which is free of links, would change the project's Git directory.
+    pub(crate) fn check_write(&mut self, real: &Path) -> Result<()> {
+        let project = self.project(real.parent().unwrap_or(real));
+        match real
+            .ancestors()
+            .filter_map(crate::fs::identity_at)
+            .any(|identity| project.is_control_path(&identity))
+        {
+            true => Err(protected("it is in the project's Git directory")
+                .hint("no option overrides this; use git itself")),
+            false => Ok(()),
+        }
+    }
+
     /// Takes stock of what is at `anchor` and judges its removal. Fails if it is protected.
     pub(crate) fn plan(&mut self, anchor: Anchor, purpose: Purpose) -> Result<Doomed> {
         let (metadata, path) = (anchor.metadata()?, anchor.real_path());

@@ -1,6 +1,7 @@
 //! `search`, with ripgrep's walker and searcher.
 
 mod boolean;
+mod collect;
 mod content;
 mod names;
 mod opener;
@@ -16,6 +17,8 @@ use longreach_protocol::ops::{Query, Search, SearchSummary};
 use crate::channel::with_ticker;
 use crate::dispatch::{Context, Handle, Stream};
 use boolean::BooleanMatcher;
+pub(crate) use collect::matching_files;
+pub(crate) use pattern::replacing_matcher;
 use results::Results;
 use walk::Walk;
 

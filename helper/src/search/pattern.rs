@@ -1,7 +1,7 @@
 //! Compiles patterns the way ripgrep does.
 
 use grep::regex::{ErrorKind, RegexMatcher, RegexMatcherBuilder};
-use longreach_protocol::ops::{Case, SearchOptions};
+use longreach_protocol::ops::{Case, Query, SearchOptions};
 use longreach_protocol::{Code, Error, Result};
 
 pub(super) fn literal(text: &str, options: &SearchOptions) -> Result<RegexMatcher> {
@@ -14,6 +14,25 @@ pub(super) fn any_literal(texts: &[&str], case: Case, word: bool) -> Result<Rege
 
 pub(super) fn regex(pattern: &str, options: &SearchOptions) -> Result<RegexMatcher> {
     builder(options.case, options.word).build(pattern).map_err(invalid)
+}
+
+/// As for a search, but `$` also matches before a CRLF, which a replacement leaves alone.
+pub(crate) fn replacing_matcher(query: &Query, options: &SearchOptions) -> Result<RegexMatcher> {
+    let refuse =
+        |why| Err(Error::new(Code::InvalidInput, why).hint("replace a literal or a regex"));
+    let (pattern, is_literal) = match query {
+        Query::Literal(text) if text.is_empty() => return refuse("the text to replace is empty"),
+        Query::Literal(text) => (text, true),
+        Query::Regex(pattern) => (pattern, false),
+        _ => return refuse("this kind of query finds no text to replace"),
+    };
+    let mut builder = builder(options.case, options.word);
+    builder
+        .crlf(true)
+        .line_terminator(Some(b'\n'))
+        .fixed_strings(is_literal)
+        .build(pattern)
+        .map_err(invalid)
 }
 
 fn builder(case: Case, word: bool) -> RegexMatcherBuilder {

@@ -1,7 +1,6 @@
 //! The end of a transfer that reads, and that removes the source of a move.
 
 use std::fs::File;
-use std::time::{Duration, SystemTime};
 
 use longreach_protocol::ops::{
     Demand, Digest, EntryId, Export, ExportReply, Offer, Outcome, Piece, Removal, Verb, Want,
@@ -17,10 +16,6 @@ use crate::dispatch::Context;
 use crate::fs::{self, Cursor};
 use crate::platform;
 use crate::policy::{self, Permit};
-
-/// The coarsest clock that a filesystem stamps changes with. A file changed more recently than this
-/// can change again without its times showing it.
-const TIMESTAMP_GRAIN: Duration = Duration::from_secs(2);
 
 /// This many names of any length still leave room in the reply.
 const MAX_NAMES: usize = 1000;
@@ -43,7 +38,7 @@ pub(super) struct Exporter<'a> {
 
 impl<'a> Exporter<'a> {
     pub(super) fn prepare(context: Context<'a>, export: &Export) -> Result<Self> {
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        let recent = fs::recent_seconds();
         let sources = Sources::gather(context, export)?;
         let doomed = sources.trees.iter().filter_map(|source| source.doomed.as_ref());
         let removals: Vec<_> = doomed.map(|doomed| doomed.removal.clone()).collect();
@@ -53,7 +48,7 @@ impl<'a> Exporter<'a> {
             sources,
             removals,
             cancellation: context.cancellation,
-            recent: now.saturating_sub(TIMESTAMP_GRAIN).as_secs() as i64,
+            recent,
             doubtful: Vec::new(),
             cursor: None,
         })

@@ -14,6 +14,27 @@ pub const MAX_SNAPSHOT: u64 = 32 << 20;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Version(pub u128);
 
+impl Version {
+    /// The version of a file with this content.
+    pub fn of(content: &[u8]) -> Self {
+        Self(u128::from_be_bytes(
+            *blake3::hash(content).as_bytes().first_chunk().expect("a hash has 32 bytes"),
+        ))
+    }
+}
+
+impl std::str::FromStr for Version {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        u128::from_str_radix(text, 16)
+            .ok()
+            .filter(|_| text.len() == 32)
+            .map(Self)
+            .ok_or("a version is 32 hex digits")
+    }
+}
+
 impl fmt::Display for Version {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:032x}", self.0)
@@ -114,6 +135,7 @@ impl Operation for List {
 /// Creates a directory and its missing parents. The reply says whether it was missing.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CreateDirectory {
+    pub workspace: ByteString,
     pub path: ByteString,
 }
 

@@ -1,12 +1,18 @@
 //! The operations. Every path in them is absolute.
 
+mod change;
 mod files;
+mod git;
 mod plan;
+mod process;
 mod search;
 mod transfer;
 
+pub use change::*;
 pub use files::*;
+pub use git::*;
 pub use plan::*;
+pub use process::*;
 pub use search::*;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -33,7 +39,8 @@ pub enum Never {}
 macro_rules! for_all_operations {
     ($each:ident) => {
         $each! {
-            Stat, Read, List, CreateDirectory, Uninstall, Delete, Search, Export, Import, Transfer
+            Stat, Read, List, CreateDirectory, Uninstall, Delete, Search, Export, Import, Transfer,
+            Change, Compare, Replace, Changes, ApplyHunks, Processes
         }
     };
 }

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::{Context, Failure, Outcome, Status, places};
 use crate::approval::Extent;
 use crate::cli::output::Output;
-use crate::{DeleteOptions, Location, Step};
+use crate::{ChangeOptions, Location, Step};
 
 /// Delete files, links and whole directories
 ///
@@ -31,8 +31,8 @@ pub(in crate::cli) struct Delete {
 
 impl Delete {
     pub(super) async fn run(self, Context { client, output, yes }: &mut Context) -> Outcome {
-        let options = DeleteOptions { dry_run: self.dry_run, yes: *yes };
-        for removal in client.delete(&places(&self.places)?, &options).await? {
+        let options = ChangeOptions { dry_run: self.dry_run, yes: *yes };
+        for removal in client.delete(&places(&self.places)?, options).await? {
             let text = format!("deleted {} ({})", removal.location, Extent(&removal));
             let step = Step::Delete(removal);
             if self.dry_run {

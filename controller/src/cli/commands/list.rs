@@ -4,10 +4,9 @@ use std::os::unix::ffi::OsStrExt;
 use anstyle::{AnsiColor, Style};
 
 use super::stat::{entry_json, time};
-use super::{Context, Failure, Outcome, Status};
+use super::{Context, Failure, Outcome, Status, place_or_here};
 use crate::cli::output::Output;
-use crate::place::Form;
-use crate::{DirEntry, Kind, ListItem, Place};
+use crate::{DirEntry, Kind, ListItem};
 
 /// List a directory
 #[derive(clap::Args)]
@@ -31,8 +30,7 @@ pub(in crate::cli) struct List {
 
 impl List {
     pub(super) async fn run(self, Context { client, output, .. }: &mut Context) -> Outcome {
-        let place =
-            self.place.as_ref().map_or(Ok(Place::new(Form::Plain, Vec::new())), Place::parse)?;
+        let place = place_or_here(self.place.as_ref())?;
         let mut listing = client.list(&place, self.depth).await?;
         while let Some(item) = listing.next().await? {
             match item {

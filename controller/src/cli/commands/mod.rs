@@ -1,24 +1,33 @@
 //! One file for each command: its arguments, its help, its call into the library and its result.
 
 mod approve;
+mod change_view;
+mod changes;
 mod connect;
 mod copy;
 mod delete;
 mod disconnect;
+mod edit;
 mod list;
 mod mkdir;
 mod move_to;
+mod patch;
+mod process_view;
 mod read;
 mod search;
+mod stage;
 mod stat;
 mod targets;
 mod transfer_view;
+mod undo;
+mod write;
 
 use std::ffi::OsString;
 
 use super::Context;
 use super::failure::{Failure, Status};
-use crate::{Error, Place};
+use crate::place::Form;
+use crate::{Error, HunkState, Place};
 
 type Outcome = Result<Status, Failure>;
 
@@ -37,6 +46,19 @@ pub(super) enum Command {
     List(list::List),
     Stat(stat::Stat),
     Mkdir(mkdir::Mkdir),
+    Write(write::Write),
+    Edit(edit::Edit),
+    Patch(patch::Patch),
+    Changes(changes::Changes),
+    /// Stage hunks, or all of a file or tree; only the index changes
+    #[command(
+        after_help = "Examples:\n  ctl stage vps:src/main.c CHANGE#3f9c0a1b7e52\n  ctl stage vps:src"
+    )]
+    Stage(stage::Hunks),
+    /// Unstage hunks, or all of a file or tree; only the index changes
+    #[command(after_help = "Example:\n  ctl unstage vps:src/main.c CHANGE#3f9c0a1b7e52")]
+    Unstage(stage::Hunks),
+    Undo(undo::Undo),
     Targets(targets::Targets),
     Connect(connect::Connect),
     Disconnect(disconnect::Disconnect),
@@ -54,6 +76,13 @@ impl Command {
             Self::List(command) => command.run(context).await,
             Self::Stat(command) => command.run(context).await,
             Self::Mkdir(command) => command.run(context).await,
+            Self::Write(command) => command.run(context).await,
+            Self::Edit(command) => command.run(context).await,
+            Self::Patch(command) => command.run(context).await,
+            Self::Changes(command) => command.run(context).await,
+            Self::Stage(command) => command.run(HunkState::Staged, context).await,
+            Self::Unstage(command) => command.run(HunkState::Unstaged, context).await,
+            Self::Undo(command) => command.run(context).await,
             Self::Targets(command) => command.run(context).await,
             Self::Connect(command) => command.run(context).await,
             Self::Disconnect(command) => command.run(context).await,
@@ -67,7 +96,11 @@ impl Command {
             Self::Copy(command) => !command.dry_run,
             Self::Move(command) => !command.dry_run,
             Self::Delete(command) => !command.dry_run,
-            Self::Mkdir(_) => true,
+            Self::Write(command) => !command.dry_run,
+            Self::Edit(command) => !command.dry_run,
+            Self::Patch(command) => !command.dry_run,
+            Self::Search(command) => command.write,
+            Self::Mkdir(_) | Self::Stage(_) | Self::Unstage(_) | Self::Undo(_) => true,
             _ => false,
         }
     }
@@ -82,11 +115,18 @@ fn places(texts: &[OsString]) -> Result<Vec<Place>, Error> {
     texts.iter().map(Place::parse).collect()
 }
 
+/// Without an argument, the current directory, which then adds nothing to the places that are printed.
+fn place_or_here(text: Option<&OsString>) -> Result<Place, Error> {
+    text.map_or(Ok(Place::new(Form::Plain, Vec::new())), Place::parse)
+}
+
 /// An argument that names a target, where the colon is optional. Without one, that of `--at`.
 fn target(text: Option<&OsString>) -> Result<Place, Error> {
     let Some(text) = text else { return Place::parse(".") };
     match (Place::parse(text)?, text.to_str()) {
-        (place, Some(name)) if place.target().is_none() && !name.contains([':', '/']) => {
+        (place, Some(name))
+            if place.target().is_none() && !name.contains([':', '/']) && !name.starts_with('.') =>
+        {
             Place::on(name, "")
         }
         (place, _) => Ok(place),

@@ -4,17 +4,17 @@ use std::os::unix::ffi::OsStrExt;
 use longreach_protocol::ops::MAX_SNAPSHOT;
 use serde_json::json;
 
-use super::{Context, Outcome, Status};
+use super::{Context, Outcome, Status, process_view};
 use crate::cli::output::{Output, set_text};
 use crate::{Code, Error, FileReader, Place, ReadOptions, Unit};
 
-/// Print a file's exact bytes
+/// Print a file's exact bytes, or describe a process
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  ctl read vps:app.log --offset -50\n  ctl read raw:vps:disk.img --offset 512 --limit 512"
 )]
 pub(in crate::cli) struct Read {
-    /// The file; raw:PLACE is the same as --raw
+    /// The file, raw:PLACE as with --raw, or process:ssh://TARGET/PID
     place: OsString,
 
     /// Start at this line, counted from 1; a negative number counts from the end
@@ -28,16 +28,31 @@ pub(in crate::cli) struct Read {
     /// Count bytes from 0, not lines from 1
     #[arg(long)]
     raw: bool,
+
+    /// For a process: fail as `stale` unless it still has this identity
+    #[arg(long)]
+    identity: Option<String>,
 }
 
 impl Read {
-    pub(super) async fn run(self, Context { client, output, .. }: &mut Context) -> Outcome {
+    pub(super) async fn run(self, context: &mut Context) -> Outcome {
         let text = self.place.as_bytes();
-        if text.starts_with(b"ast:") || text.starts_with(b"process:") {
-            let error =
-                Error::new(Code::Unsupported, "this version reads no outlines or processes");
-            return Err(error.with_hint("a target with such a name is ssh://NAME/abs/path").into());
+        if let Some(process) = text.strip_prefix(b"process:") {
+            return process_view::read(
+                OsStr::from_bytes(process),
+                self.identity.as_deref(),
+                context,
+            )
+            .await;
         }
+        if text.starts_with(b"ast:") {
+            let error = Error::new(Code::Unsupported, "this version reads no outlines");
+            return Err(error.with_hint("a target with that name is ssh://ast/abs/path").into());
+        }
+        if self.identity.is_some() {
+            return Err(Error::invalid("only a process has an identity").into());
+        }
+        let Context { client, output, .. } = context;
         let raw = text.strip_prefix(b"raw:");
         let unit = if self.raw || raw.is_some() { Unit::Bytes } else { Unit::Lines };
         let options =

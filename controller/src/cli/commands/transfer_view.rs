@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::{Failure, Outcome, Status};
 use crate::approval::Size;
-use crate::cli::output::{Output, plural};
+use crate::cli::output::{Output, plural, word};
 use crate::{
     Counts, Kind, Location, Observer, PlannedChange, Result, Step, TransferEvent, TransferReport,
 };
@@ -58,7 +58,7 @@ impl View {
 
     fn print(&self, report: &TransferReport, output: &mut Output) -> Result<(), Failure> {
         for (location, kind, change) in &*self.planned.lock() {
-            let action = format!("{change:?}").to_lowercase();
+            let action = word(change);
             let value = json!({ "action": action, "place": output.place(location), "kind": kind, "dry_run": true });
             let slash = if *kind == Kind::Directory { "/" } else { "" };
             output.result(value, format!("would {action} {location}{slash}"))?;

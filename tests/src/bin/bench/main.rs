@@ -59,7 +59,7 @@ impl Bench {
 
     /// The median time of `ctl` and of each peer. They take turns, so that drift hits all alike.
     fn measure(&self, row: &Row) -> Vec<Duration> {
-        self.run(&format!("{}\nsync", row.prepare)).ok();
+        self.run(&format!("{}{}\nsync", rows::FUNCTIONS, row.prepare)).ok();
         let scripts: Vec<_> =
             std::iter::once(row.ctl).chain(row.peers.iter().map(|(_, script)| *script)).collect();
         let mut times = vec![Vec::new(); scripts.len()];

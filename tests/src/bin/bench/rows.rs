@@ -5,6 +5,18 @@ use longreach_lab::assert_same_tree;
 
 use crate::{Bench, Row};
 
+/// `repository TREE NAME` gives the first target a committed copy of a tree, with ten changed files.
+pub const FUNCTIONS: &str = r#"
+    repository() {
+        [ -d "$HOME1/$2" ] || {
+            ctl copy "loopback:$1" "loopback:$2"
+            $SSH loopback "cd $2; rm -f .gitignore; git init -q; git add -f .; git -c gc.auto=0 -c user.name=Lab -c user.email=lab@example.invalid commit -qm start
+                for file in Makefile \$(git ls-files '*.c' | head -n 9); do echo changed >>\$file; done; sleep 1"
+        }
+        $SSH loopback git -C "$2" reset -q
+    }
+"#;
+
 const ALL_LINKS: &[&str] = &["loopback", "gigabit", "wan"];
 const CLEAR: &str = "rm -rf $HOME1/bench $HOME2/bench bench";
 
@@ -123,6 +135,63 @@ pub const ROWS: &[Row] = &[
         ..UPLOAD
     },
     Row {
+        name: "edit a small file",
+        runs: 31,
+        reset: "cp $LINUX/Makefile $HOME1/bench; chown --reference $HOME1 $HOME1/bench",
+        ctl: "ctl edit $H:bench --old 'PATCHLEVEL = 1' --new 'PATCHLEVEL = 2'",
+        peers: &[("ssh sed -i", r#"$SSH $H "sed -i 's/PATCHLEVEL = 1/PATCHLEVEL = 2/' bench""#)],
+        verify: |bench, _| drop(bench.run("grep -q '^PATCHLEVEL = 2' $HOME1/bench").ok()),
+        ..READ
+    },
+    Row {
+        name: "edit a 30 MiB file",
+        runs: 5,
+        reset: "seq 4000000 >$HOME1/bench; chown --reference $HOME1 $HOME1/bench",
+        ctl: "ctl edit $H:bench --old 3141592 --new pi",
+        peers: &[("ssh sed -i", "$SSH $H sed -i s/3141592/pi/ bench")],
+        verify: |bench, _| drop(bench.run("grep -qx pi $HOME1/bench").ok()),
+        ..READ
+    },
+    Row {
+        name: "git: changes of a small repository",
+        runs: 31,
+        prepare: "repository $LINUX/kernel small",
+        ctl: "ctl changes $H:small",
+        peers: &[("ssh git diff", "$SSH $H git -C small diff")],
+        verify: same_added_lines,
+        ..READ
+    },
+    Row {
+        name: "git: stage in a small repository",
+        runs: 31,
+        prepare: "repository $LINUX/kernel small",
+        reset: "$SSH loopback git -C small reset -q",
+        ctl: "ctl stage $H:small/Makefile",
+        peers: &[("ssh git add", "$SSH $H git -C small add Makefile")],
+        verify: |bench, _| drop(bench.run("$SSH $H git -C small status -s").says("M  Makefile")),
+        ..READ
+    },
+    Row {
+        name: "git: changes of Linux",
+        prepare: "repository $LINUX linux",
+        ctl: "ctl changes $H:linux",
+        peers: &[
+            ("ssh git diff", "$SSH $H git -C linux diff"),
+            ("ssh git status", "$SSH $H git -C linux status"),
+        ],
+        verify: same_added_lines,
+        ..READ
+    },
+    Row {
+        name: "git: stage in Linux",
+        prepare: "repository $LINUX linux",
+        reset: "$SSH loopback git -C linux reset -q",
+        ctl: "ctl stage $H:linux/Makefile",
+        peers: &[("ssh git add", "$SSH $H git -C linux add Makefile")],
+        verify: |bench, _| drop(bench.run("$SSH $H git -C linux status -s").says("M  Makefile")),
+        ..READ
+    },
+    Row {
         name: "delete arch",
         runs: 5,
         reset: "ctl copy $H:$LINUX/arch $H:bench",
@@ -139,4 +208,10 @@ fn across_and_back(bench: &Bench, _: &Row) {
     for home in [&bench.lab.remote.home, &bench.second.home, &bench.lab.work] {
         assert_same_tree(&bench.corpus, &home.join("bench"));
     }
+}
+
+fn same_added_lines(bench: &Bench, row: &Row) {
+    let [ours, theirs] = [row.ctl, row.peers[0].1]
+        .map(|script| bench.run(&format!("{script} | grep '^+[^+]'")).ok().stdout);
+    assert_eq!(ours, theirs, "{}", row.name);
 }

@@ -3,14 +3,14 @@ mod printer;
 use std::ffi::OsString;
 
 use printer::Printer;
-use serde_json::json;
 
+use super::change_view::{self, Detail};
 use super::copy::FilterArguments;
-use super::{Context, Failure, Outcome, Status, places};
+use super::{Context, Failure, Outcome, Status, place_or_here, places, process_view};
 use crate::cli::output::{self, plural};
-use crate::place::Form;
 use crate::{
-    Case, Error, Place, Query, Report, SearchOptions, SearchSummary, Suggestion, parse_query,
+    Case, Error, Place, Query, ReplaceOptions, Report, SearchOptions, SearchSummary, Suggestion,
+    parse_query,
 };
 
 const QUERIES: &str = r#"Queries:
@@ -18,11 +18,14 @@ const QUERIES: &str = r#"Queries:
   regex:PATTERN                 Rust's regex syntax
   "a" AND ("b" OR "c") NOT "d"  Boolean, per line; after bool: the quotes are optional
   files:GLOB, files:TEXT        names, by glob or by likeness
+  process:TEXT                  processes, by PID or command line; all without TEXT
 
 Examples:
   ctl search TODO vps:src
   ctl search 'regex:fn \w+_test' vps: -g '*.rs' -C 2
-  ctl search 'files:*.toml' vps:"#;
+  ctl search 'files:*.toml' vps:
+  ctl search -w old_name --replace new_name --write vps:src
+  ctl search process:nginx vps:"#;
 
 /// Search inside files, or their names, where they are
 ///
@@ -104,6 +107,14 @@ pub(in crate::cli) struct Search {
     #[arg(short = '0', long)]
     null: bool,
 
+    /// Show what replacing each match with this would do; after a regex, $1 and ${name} are its groups
+    #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true, conflicts_with_all = ["files_with_matches", "count", "limit"])]
+    replace: Option<String>,
+
+    /// Make the replacements
+    #[arg(long, requires = "replace")]
+    pub(super) write: bool,
+
     /// Lines are always numbered, but fingers that know grep type this.
     #[arg(short = 'n', long, hide = true)]
     line_number: bool,
@@ -111,10 +122,25 @@ pub(in crate::cli) struct Search {
 
 impl Search {
     pub(super) async fn run(mut self, context: &mut Context) -> Outcome {
+        let is_plain =
+            self.regexp.is_empty() && self.fixed_strings.is_none() && self.replace.is_none();
+        let process = self
+            .words
+            .first()
+            .filter(|_| is_plain)
+            .and_then(|query| query.to_str()?.strip_prefix("process:"));
+        if let Some(text) = process.filter(|text| !text.starts_with(':')) {
+            return process_view::search(text, &self.words[1..], self.limit, context).await;
+        }
         let query = self.take_query()?;
         let mut places = places(&self.words)?;
         if places.is_empty() {
-            places.push(Place::new(Form::Plain, Vec::new()));
+            places.push(place_or_here(None)?);
+        }
+        if let Some(replacement) = self.replace.take() {
+            let options =
+                ReplaceOptions { write: self.write, search: self.options(false), previewed: None };
+            return replace(&query, &replacement, &places, &options, context).await;
         }
         let (null, output) = (self.null, &mut context.output);
         let mut options = self.options(output.is_json() || output.is_for_person());
@@ -133,14 +159,8 @@ impl Search {
         }
 
         let SearchSummary { results, files_searched, cut } = search.summary();
-        if cut && output.is_json() {
-            output.json(&json!({ "cut": { "limit": results } }))?;
-        } else if cut {
-            output::tell(
-                output::NOTE,
-                "note",
-                &format!("cut after {}; there are more", plural(results, "result", "results")),
-            );
+        if cut {
+            output::report_cut(results, output)?;
         }
         if results > 0 || cut {
             return Ok(Status::Done);
@@ -185,6 +205,31 @@ impl Search {
             limit: self.limit,
         }
     }
+}
+
+async fn replace(
+    query: &Query,
+    replacement: &str,
+    places: &[Place],
+    options: &ReplaceOptions,
+    Context { client, output, .. }: &mut Context,
+) -> Outcome {
+    let result = client.replace(query, replacement, places, options).await;
+    let totals = result
+        .as_ref()
+        .map(|files| (files.iter().map(|file| file.replacements).sum(), files.len() as u64));
+    let (matches, files) = totals.unwrap_or_default();
+    change_view::finish(result, Detail::Summary.unless(!options.write), output)?;
+    if files > 0 && !options.write && !output.is_json() {
+        output.flush()?;
+        let totals = format!(
+            "{} in {}",
+            plural(matches, "match", "matches"),
+            plural(files, "file", "files")
+        );
+        output::tell(output::NOTE, "preview", &format!("{totals}; --write makes these changes"));
+    }
+    Ok(if files > 0 { Status::Done } else { Status::NoMatch })
 }
 
 /// Helps a person whose search found nothing. A script gets at most a hint on stderr.

@@ -1,11 +1,25 @@
-//! What Git knows about a path.
+//! Git: what it knows about a path, and the hunks between HEAD, the index and the worktree.
+
+mod apply;
+mod changes;
+mod convert;
+mod file;
+mod index_file;
+mod index_lock;
+mod regions;
+mod repository;
+mod restoration;
+mod scope;
+mod sides;
+mod status;
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use git2::{ErrorCode, Index, Repository, RepositoryOpenFlags};
+use git2::{ErrorCode, Index, Repository};
+pub(crate) use restoration::IndexRestoration;
 
 /// The root of the nearest worktree at or above `directory`.
 ///
@@ -47,7 +61,7 @@ struct Tracking {
 
 impl Tracking {
     fn open(root: &Path) -> Result<Self, git2::Error> {
-        let repository = Repository::open_ext(root, RepositoryOpenFlags::NO_SEARCH, [""; 0])?;
+        let repository = repository::open(root)?;
         Ok(Self { index: repository.index()?, repository })
     }
 

@@ -1,0 +1,113 @@
+use longreach_protocol::Parts;
+use longreach_protocol::ops::{Replace, Search};
+
+use super::{FileChange, exchange};
+use crate::client::{group, locations};
+use crate::search::root;
+use crate::{Client, Code, Effect, Error, Place, Query, Result, SearchOptions};
+
+/// How to [replace](Client::replace).
+#[derive(Clone, Debug, Default)]
+pub struct ReplaceOptions {
+    /// Which files and matches count. Only what selects those has a say.
+    pub search: SearchOptions,
+    /// Make the changes. Otherwise they are only previewed.
+    pub write: bool,
+    /// Keep to the files of this earlier preview, and to the versions that it saw.
+    pub previewed: Option<Vec<FileChange>>,
+}
+
+impl Client {
+    /// Replaces every match of a literal or a regex, in one round trip for each machine. After a
+    /// regex, `$1` and `${name}` in `replacement` stand for its groups.
+    ///
+    /// Each file is changed atomically and by itself. If some cannot be, as when they have changed
+    /// since they matched, the others are, and [`Error::files`] says how each fared.
+    ///
+    /// ```
+    /// # use longreach::{Client, Place, Query, ReplaceOptions};
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let scratch = tempfile::tempdir()?;
+    /// # std::fs::write(scratch.path().join("main.c"), "get_size();\n")?;
+    /// # let (client, source) = (Client::new(), [Place::local(&scratch)]);
+    /// let query = Query::Regex(r"get_(\w+)".into());
+    /// let preview = client.replace(&query, "$1", &source, &ReplaceOptions::default()).await?;
+    /// assert_eq!(preview[0].replacements, 1);
+    ///
+    /// let options = ReplaceOptions { write: true, previewed: Some(preview), ..Default::default() };
+    /// client.replace(&query, "$1", &source, &options).await?;
+    /// assert_eq!(client.read(&source[0].join("main.c")).await?, b"size();\n");
+    /// # Ok(()) }
+    /// ```
+    pub async fn replace(
+        &self,
+        query: &Query,
+        replacement: &str,
+        places: &[Place],
+        options: &ReplaceOptions,
+    ) -> Result<Vec<FileChange>> {
+        if options.search.limit.is_some() {
+            return Err(Error::invalid("a replacement takes no limit")
+                .with_hint("narrow it by place or by glob"));
+        }
+        let (mut files, interruption) = (Vec::<FileChange>::new(), self.interruption());
+        let has_changed =
+            |files: &[FileChange]| files.iter().any(|file| file.effect != Effect::NotApplied);
+        for sites in group(self.locate_all(places).await?) {
+            let nearby: Vec<_> = locations(&sites).cloned().collect();
+            let is_here = |file: &&FileChange| {
+                nearby.iter().any(|root| {
+                    file.location.target() == root.target()
+                        && file.location.path().starts_with(root.path())
+                })
+            };
+            let previewed = options.previewed.as_ref().map(|previewed| {
+                previewed
+                    .iter()
+                    .filter(is_here)
+                    .filter_map(|file| Some((file.location.path().into(), file.previous?)))
+                    .collect()
+            });
+            let search = Search {
+                roots: sites.iter().map(root).collect(),
+                query: query.clone(),
+                options: options.search.clone(),
+            };
+            let replace = Replace {
+                workspace: sites[0].workspace.as_path().into(),
+                search,
+                replacement: replacement.into(),
+                write: options.write,
+            };
+            let run = async {
+                if interruption.is_cancelled() {
+                    return Err(longreach_protocol::Error::cancelled().into());
+                }
+                let (changes, reply) =
+                    exchange(sites[0].open(replace).await?, &Parts::new(&previewed)?, &nearby)
+                        .await;
+                files.extend(changes);
+                reply
+            };
+            if let Err(error) = run.await {
+                return Err(error.after_changes(has_changed(&files)).with_files(files));
+            }
+        }
+        let failures: Vec<_> = files.iter().filter_map(|file| file.error.as_ref()).collect();
+        let error = match failures[..] {
+            [] => return Ok(files),
+            [only] => only.clone(),
+            [first, ..] => {
+                let code = if failures.iter().all(|error| error.code() == first.code()) {
+                    first.code()
+                } else {
+                    Code::Incomplete
+                };
+                Error::new(code, format!("{} files cannot be changed", failures.len()))
+                    .with_hint(first.hint())
+            }
+        };
+        Err(error.after_changes(has_changed(&files)).with_files(files))
+    }
+}

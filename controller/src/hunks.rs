@@ -1,0 +1,177 @@
+//! `changes`, `stage`, `unstage`, and `undo` of hunks.
+
+use longreach_protocol::ops::{self, ApplyHunks, HunkAction, HunkOutput};
+
+use crate::approval::Round;
+use crate::client::{Site, retrying};
+use crate::feed::Feed;
+use crate::{
+    ChangeOptions, Client, DiffText, Effect, Error, HunkAnchor, HunkKind, HunkState, Location,
+    Place, Removal, Result, Step,
+};
+
+/// One change between HEAD and the worktree, as `git diff HEAD` would split it, and what the index
+/// holds there.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Hunk {
+    /// Its file.
+    pub location: Location,
+    /// What names it to [`Client::stage`] and the like.
+    pub anchor: HunkAnchor,
+    /// What sort of change it is.
+    pub kind: HunkKind,
+    /// Whether it is staged.
+    pub state: HunkState,
+    /// Where it starts in the worktree's file.
+    pub line: u64,
+    /// From HEAD to the worktree. Empty for an untracked file, unless that was the place.
+    pub diff: DiffText,
+    /// For a partial hunk: from HEAD to the index, and from there to the worktree.
+    pub halves: Option<[DiffText; 2]>,
+}
+
+/// The answer of [`Client::changes`].
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Changes {
+    /// Sorted by file and line.
+    pub hunks: Vec<Hunk>,
+    /// Files that have no hunks to show, such as conflicted or unreadable ones.
+    pub notes: Vec<Error>,
+}
+
+impl Changes {
+    fn add(&mut self, outputs: Vec<HunkOutput>, site: &Site) {
+        for output in outputs {
+            match output {
+                HunkOutput::Hunk(ops::Hunk { path, anchor, kind, state, line, diff, halves }) => {
+                    let (location, halves) =
+                        (site.location.relate(path.as_path()), halves.map(|halves| *halves));
+                    self.hunks.push(Hunk { location, anchor, kind, state, line, diff, halves });
+                }
+                HunkOutput::Note(cause) => self.notes.push(site.error(cause)),
+            }
+        }
+    }
+}
+
+/// What staging, unstaging or undoing hunks did.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct HunkReport {
+    /// The hunks, as they were before.
+    pub hunks: Vec<Hunk>,
+    /// Whether the index has changed.
+    pub index_changed: bool,
+    /// Whether a file has.
+    pub worktree_changed: bool,
+}
+
+impl Client {
+    /// The hunks of a file or a whole tree, untracked files included.
+    ///
+    /// ```
+    /// # use longreach::{Client, HunkState, Place};
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let scratch = tempfile::tempdir()?;
+    /// # std::process::Command::new("git").arg("init").arg(scratch.path()).output()?;
+    /// # std::fs::write(scratch.path().join("README"), "hello\n")?;
+    /// # let (client, project) = (Client::new(), Place::local(&scratch));
+    /// let anchor = client.changes(&project).await?.hunks[0].anchor;
+    /// client.stage(&project, &[anchor]).await?;
+    ///
+    /// let hunk = client.changes(&project).await?.hunks.remove(0);
+    /// assert_eq!((hunk.anchor, hunk.state), (anchor, HunkState::Staged));
+    /// # Ok(()) }
+    /// ```
+    pub async fn changes(&self, place: &Place) -> Result<Changes> {
+        retrying(|| async {
+            let site = self.locate(place).await?;
+            let mut feed =
+                Feed::open(vec![site.clone()], ops::Changes { path: site.path.clone() }).await?;
+            let mut changes = Changes::default();
+            while let Some(outputs) = feed.next().await? {
+                changes.add(outputs, &site);
+            }
+            Ok(changes)
+        })
+        .await
+    }
+
+    /// Stages these hunks of a file or tree, or without any anchor all of it. Only the index
+    /// changes. If an anchor no longer fits, the error is `stale` and has the current
+    /// [hunks](Error::hunks).
+    pub async fn stage(&self, place: &Place, anchors: &[HunkAnchor]) -> Result<HunkReport> {
+        self.apply_hunks(place, HunkAction::Stage, anchors, false).await
+    }
+
+    /// The reverse of [`Client::stage`].
+    pub async fn unstage(&self, place: &Place, anchors: &[HunkAnchor]) -> Result<HunkReport> {
+        self.apply_hunks(place, HunkAction::Unstage, anchors, false).await
+    }
+
+    /// Makes these hunks as HEAD has them, in the worktree and the index. [`Client::undo_last`] can
+    /// take that back. A file that HEAD lacks is deleted, for which `yes` approves in advance.
+    pub async fn undo_hunks(
+        &self,
+        place: &Place,
+        anchors: &[HunkAnchor],
+        yes: bool,
+    ) -> Result<HunkReport> {
+        self.apply_hunks(place, HunkAction::Undo, anchors, yes).await
+    }
+
+    async fn apply_hunks(
+        &self,
+        place: &Place,
+        action: HunkAction,
+        anchors: &[HunkAnchor],
+        yes: bool,
+    ) -> Result<HunkReport> {
+        let rounds = self.plan_and_apply(
+            1,
+            ChangeOptions { dry_run: false, yes },
+            |_, consent| async move {
+                let site = self.locate(place).await?;
+                let (workspace, path) = (site.workspace.as_path().into(), site.path.clone());
+                let mut call = site
+                    .open(ApplyHunks {
+                        workspace,
+                        path,
+                        action,
+                        anchors: anchors.to_vec(),
+                        consent,
+                    })
+                    .await?;
+                let mut changes = Changes::default();
+                while let Some(outputs) = call
+                    .output
+                    .recv()
+                    .await
+                    .map_err(|cause| site.error(cause.with_effect(Effect::Unknown)))?
+                {
+                    changes.add(outputs, &site);
+                }
+                let reply = match call.reply.wait().await {
+                    Ok(reply) => reply,
+                    Err(cause) => return Err(site.error(cause).with_hunks(changes.hunks)),
+                };
+                let removals =
+                    Removal::from_reply(reply.outcome.removals, std::iter::once(&site.location));
+                let result = HunkReport {
+                    hunks: changes.hunks,
+                    index_changed: reply.index_changed,
+                    worktree_changed: reply.worktree_changed,
+                };
+                Ok(Round {
+                    steps: removals.into_iter().map(Step::Delete).collect(),
+                    applied: reply.outcome.applied,
+                    result,
+                })
+            },
+        );
+        Ok(rounds.await?.remove(0).result)
+    }
+}

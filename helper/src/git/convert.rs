@@ -1,0 +1,163 @@
+//! Between a file's bytes and the blob that Git would store, as gitattributes(5) describes it.
+
+use git2::AttrValue;
+use longreach_protocol::{Code, Error, Result};
+use memchr::{memchr, memchr_iter, memmem};
+
+use super::repository::Repository;
+use crate::change::to_crlf;
+
+const PURPOSE: &str = "to run this file's filter or convert its encoding";
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Conversion {
+    None,
+    /// LF in the blob. If `guess`, only for what looks like text.
+    LineEndings {
+        guess: bool,
+        crlf_in_worktree: bool,
+    },
+    /// A filter, an encoding or `$Id$`, which libgit2 would skip or get wrong.
+    ByGit,
+}
+
+impl Conversion {
+    pub(super) fn of(repository: &Repository, path: &[u8]) -> Result<Self> {
+        let attribute = |name| repository.attribute(path, name);
+        let is_defined = |filter: &str| {
+            ["clean", "smudge", "process", "required"]
+                .iter()
+                .any(|key| repository.config.get_entry(&format!("filter.{filter}.{key}")).is_ok())
+        };
+        if matches!(attribute("filter")?, AttrValue::String(filter) if is_defined(filter))
+            || matches!(attribute("working-tree-encoding")?, AttrValue::String(encoding) if !encoding.eq_ignore_ascii_case("utf-8"))
+            || attribute("ident")? == AttrValue::True
+        {
+            return Ok(Self::ByGit);
+        }
+
+        let automatic = match repository.setting("core.autocrlf").as_deref() {
+            Some("input") => Some(false),
+            _ => repository.flag("core.autocrlf", false).then_some(true),
+        };
+        let text = match attribute("text")? {
+            AttrValue::Unspecified => attribute("crlf")?,
+            text => text,
+        };
+        let ending = match (attribute("eol")?, &text) {
+            (AttrValue::String("crlf"), _) => Some(true),
+            (AttrValue::String("lf"), _) | (_, AttrValue::String("input")) => Some(false),
+            _ => None,
+        };
+        let guess = match text {
+            AttrValue::False => return Ok(Self::None),
+            AttrValue::String("auto") => true,
+            AttrValue::True => false,
+            _ if ending.is_some() => false,
+            _ if automatic.is_some() => true,
+            _ => return Ok(Self::None),
+        };
+        let configured = || repository.setting("core.eol").as_deref() == Some("crlf");
+        Ok(Self::LineEndings {
+            guess,
+            crlf_in_worktree: ending.or(automatic).unwrap_or_else(configured),
+        })
+    }
+
+    /// The blob for a file's bytes. `staged` is what the index holds for it now.
+    pub(super) fn clean(
+        self,
+        repository: &Repository,
+        path: &[u8],
+        raw: &[u8],
+        staged: &[u8],
+    ) -> Result<Vec<u8>> {
+        match self {
+            Self::ByGit => {
+                let id = repository
+                    .git(PURPOSE, ["hash-object", "-w", "--stdin", "--path"])
+                    .arg(path)
+                    .run(raw)?;
+                repository
+                    .read_blob(repository.parse_id(&id)?)?
+                    .ok_or_else(crate::change::too_large)
+            }
+            // What was committed with CRLF is not renormalised on a guess.
+            Self::LineEndings { guess, .. }
+                if has_crlf(raw)
+                    && !(guess
+                        && (looks_binary(raw) || (has_crlf(staged) && !looks_binary(staged)))) =>
+            {
+                let lines = raw.split_inclusive(|byte| *byte == b'\n');
+                Ok(lines
+                    .flat_map(|line| {
+                        line.strip_suffix(b"\r\n").map_or([line, b""], |bare| [bare, b"\n"])
+                    })
+                    .flatten()
+                    .copied()
+                    .collect())
+            }
+            _ => Ok(raw.to_vec()),
+        }
+    }
+
+    /// The bytes that a checkout of a blob would write.
+    pub(super) fn smudge(
+        self,
+        repository: &Repository,
+        path: &[u8],
+        blob: &[u8],
+    ) -> Result<Vec<u8>> {
+        match self {
+            Self::ByGit => {
+                let id = repository.write_blob(blob)?.to_string();
+                repository.git(PURPOSE, ["cat-file", "--filters", &id, "--path"]).arg(path).run(b"")
+            }
+            Self::LineEndings { guess, crlf_in_worktree: true }
+                if !(guess && (has_crlf(blob) || looks_binary(blob))) =>
+            {
+                Ok(to_crlf(blob))
+            }
+            _ => Ok(blob.to_vec()),
+        }
+    }
+
+    /// With `core.safecrlf`, Git refuses to stage a file that a checkout would not give back.
+    pub(super) fn check_reversible(
+        self,
+        repository: &Repository,
+        path: &[u8],
+        raw: &[u8],
+        blob: &[u8],
+    ) -> Result<()> {
+        if matches!(self, Self::LineEndings { .. })
+            && repository.flag("core.safecrlf", false)
+            && self.smudge(repository, path, blob)? != raw
+        {
+            return Err(Error::new(
+                Code::Git,
+                "a checkout would change its line endings, which core.safecrlf forbids",
+            )
+            .hint("give it the line endings that the repository wants"));
+        }
+        Ok(())
+    }
+}
+
+fn has_crlf(text: &[u8]) -> bool {
+    memmem::find(text, b"\r\n").is_some()
+}
+
+/// Git's guess: a NUL, a CR on its own, or more than one control character in 129.
+fn looks_binary(text: &[u8]) -> bool {
+    let text = text.strip_suffix(b"\x1a").unwrap_or(text);
+    let (endings, controls) = (
+        text.iter().filter(|byte| matches!(byte, b'\r' | b'\n')).count(),
+        text.iter()
+            .filter(|byte| byte.is_ascii_control() && !b"\r\n\x08\t\x1b\x0c".contains(byte))
+            .count(),
+    );
+    memchr(0, text).is_some()
+        || memchr_iter(b'\r', text).any(|at| text.get(at + 1) != Some(&b'\n'))
+        || (text.len() - endings - controls) / 128 < controls
+}

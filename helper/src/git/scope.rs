@@ -1,0 +1,77 @@
+//! The part of a worktree that a request names.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use longreach_protocol::{Cancellation, Code, Error, Result};
+
+use super::index_file::IndexFile;
+use super::repository::{Repository, as_path};
+use super::status::{self, Status};
+use super::worktree_around;
+use crate::change::real_path;
+use crate::fs;
+
+pub(super) struct Scope {
+    pub(super) repository: Repository,
+    /// From the worktree's root, and empty for all of it.
+    pub(super) relative: Vec<u8>,
+    /// As the request spelled it.
+    pub(super) path: PathBuf,
+}
+
+impl Scope {
+    /// A link is the file that Git tracks, unless it is spelled as a directory.
+    pub(super) fn resolve(path: &Path) -> Result<Self> {
+        let as_directory =
+            [&b"/"[..], b"/."].iter().any(|end| path.as_os_str().as_bytes().ends_with(end));
+        let real = real_path(path, as_directory)?;
+        let is_directory = real.symlink_metadata().is_ok_and(|found| found.is_dir());
+        let start = if is_directory { &real } else { real.parent().unwrap_or(&real) };
+        let outside = || {
+            Error::new(Code::NoRepository, "it is not in a Git worktree")
+                .at(path)
+                .hint("name a place in a repository")
+        };
+        let root = worktree_around(start).ok_or_else(|| match real.symlink_metadata() {
+            Ok(_) => outside(),
+            Err(error) => fs::unreachable_path(path, error),
+        })?;
+        let relative = real.strip_prefix(root).expect("an ancestor");
+        if relative.iter().any(|name| name == ".git") {
+            return Err(outside());
+        }
+        let repository = Repository::open(root).map_err(|error| error.at(path))?;
+        Ok(Self {
+            repository,
+            relative: relative.as_os_str().as_bytes().into(),
+            path: path.components().collect(),
+        })
+    }
+
+    /// A path from the worktree's root, which is in this scope, as the request would spell it.
+    pub(super) fn spell(&self, path: &[u8]) -> PathBuf {
+        let rest = as_path(path).strip_prefix(as_path(&self.relative)).unwrap_or(as_path(path));
+        self.path.components().chain(rest.components()).collect()
+    }
+
+    /// The files that may have changes. Fails if the scope is nothing that exists or that Git knows.
+    pub(super) fn status(&self, index: &IndexFile, cancellation: &Cancellation) -> Result<Status> {
+        let mut status = status::status(&self.repository, index, &self.relative, cancellation)?;
+        if status.candidates.is_empty()
+            && let Err(error) =
+                self.repository.root.join(as_path(&self.relative)).symlink_metadata()
+            && !self.is_committed()?
+        {
+            return Err(fs::unreachable_path(&self.path, error));
+        }
+        for error in &mut status.unreadable {
+            error.path = error.path.as_ref().map(|path| self.spell(path).into());
+        }
+        Ok(status)
+    }
+
+    pub(super) fn is_committed(&self) -> Result<bool> {
+        Ok(self.relative.is_empty() || self.repository.committed(&self.relative)?.is_some())
+    }
+}

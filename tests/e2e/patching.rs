@@ -1,0 +1,121 @@
+use longreach_lab::{Lab, snapshot};
+use serde_json::json;
+
+const BEFORE: &str = r#"
+    git init -q r; cd r; mkdir -p dir/gone old
+    seq 40 >lines; seq 100 140 >old/moved; seq 200 240 >same; seq 300 340 >source; echo x | tee dir/gone/f script kind 'with space' >"$(printf 'caf\351\t"')"
+    printf 'a\r\nb\r\n' >crlf; printf 'a\nb' >open-end; : >was-empty; ln -s lines link; git add .; git commit -qm start"#;
+
+const CHANGES: &str = r#"
+    cd r; sed -i 's/^3$/three/; /^20$/d; $a end' lines; git mv old/moved 'new name'; rmdir old; sed -i s/120/x/ 'new name'; git mv same dir/same
+    cp source copy; echo more | tee -a source 'with space' >>"$(printf 'caf\351\t"')"; rm -r dir/gone was-empty kind; ln -s script kind; chmod +x script
+    printf 'a\r\nc\r\nd\r\n' >crlf; printf 'a\nb\n' >open-end; ln -sf crlf link; mkdir -p a/b; echo new >a/b/new; chmod +x a/b/new; : >empty; git add -A"#;
+
+/// What Git would commit, and whether any directory is empty.
+const TREE: &str = "git add -A; git write-tree; find . -name .git -prune -o -type d -empty -print";
+
+#[test]
+fn what_git_writes_gives_gits_tree() {
+    let lab = Lab::default();
+    lab.sh(BEFORE);
+    lab.sh(CHANGES);
+    let expected = lab.sh(&format!("cd r; {TREE}"));
+    for diff in [
+        "diff HEAD",
+        "diff HEAD -C",
+        "diff HEAD --no-renames --no-prefix",
+        "diff HEAD -U0",
+        "-c diff.mnemonicPrefix -c core.quotePath=false diff HEAD -U9",
+    ] {
+        lab.remote.sh(&format!("rm -rf r; {BEFORE}"));
+        let before = snapshot(&lab.remote.path("r"));
+        lab.run(&format!("git -C r {diff} | tee patch | ctl patch box:r --dry-run"))
+            .ok()
+            .says("+three");
+        assert_eq!(snapshot(&lab.remote.path("r")), before);
+        lab.ctl("patch box:r <patch").ok().says("changed box:r/lines; +2 -2");
+        assert_eq!(lab.remote.sh(&format!("cd r; {TREE}")), expected, "{diff}");
+    }
+    // A rename is taken back at both of its paths.
+    lab.ctl("undo 'box:r/new name' last").ok();
+    assert_eq!(
+        lab.remote.sh("cd r; seq 100 140 | cmp - old/moved; ls | grep -c new || true"),
+        "0\n"
+    );
+}
+
+#[test]
+fn what_diff_writes_applies_where_the_lines_now_are() {
+    let lab = Lab::default();
+    lab.sh("mkdir -p old/d; seq 30 >old/d/f; echo x >old/gone; cp -r old new; rm new/gone; echo y >new/added; sed -i 's/^15$/fifteen/' new/d/f");
+    for (diff, listing) in [
+        ("diff -ruN old new", "added\nd\n"),
+        (
+            "cp old/d/f f.orig; mkdir -p d; cp new/d/f d; diff -u f.orig d/f | sed s,f.orig,d/f.orig,",
+            "d\ngone\n",
+        ),
+        ("diff -ruN old new | sed 's/$/\\r/'", "added\nd\n"),
+    ] {
+        for (ending, mark) in [("", ""), ("\\r", "\\357\\273\\277")] {
+            let text = |lines: &str| {
+                format!("printf '{mark}'; {{ echo moved; {lines}; }} | sed 's/$/{ending}/'")
+            };
+            lab.remote.sh(&format!(
+                "rm -rf p; mkdir -p p/d; echo x >p/gone; ({}) >p/d/f",
+                text("seq 30")
+            ));
+            lab.sh(&format!("{{ {diff}; }} | ctl patch box:p"));
+            assert_eq!(
+                lab.remote.sh(&format!(
+                    "({}) | cmp - p/d/f; ls p",
+                    text("seq 14; echo fifteen; seq 16 30")
+                )),
+                listing,
+                "{diff}"
+            );
+        }
+    }
+}
+
+#[test]
+fn one_file_that_does_not_fit_stops_them_all() {
+    let lab = Lab::default();
+    lab.remote.sh("mkdir p outside; cd p; echo 1 | tee a b exists >read-only; chmod 444 read-only; echo 1 >../outside/f; ln -s ../outside out; ln -s ../outside/f f; git init -q");
+    let before = snapshot(&lab.remote.home.join("p"));
+    let change =
+        |name: &str, old: &str| format!("--- a/{name}\n+++ b/{name}\n@@ -1 +1 @@\n-{old}\n+2\n");
+    let patch = |second: &str, flags: &str| {
+        lab.write(
+            "work/patch",
+            change("a", "1") + "--- /dev/null\n+++ b/new/dir/f\n@@ -0,0 +1 @@\n+x\n" + second,
+        );
+        lab.ctl(&format!("patch box:p {flags} <patch"))
+    };
+    for (second, code) in [
+        (change("b", "other"), "stale"),
+        (change("missing", "1"), "not-found"),
+        (change("read-only", "1"), "permission-denied"),
+        ("--- /dev/null\n+++ b/exists\n@@ -0,0 +1 @@\n+x\n".into(), "already-exists"),
+        ("diff --git a/b b/b\ndeleted file mode 100644\n".into(), "stale"),
+        (change("../outside/f", "1"), "invalid-input"),
+        (change("out/f", "1"), "invalid-input"),
+        (change("f", "1"), "invalid-input"),
+        (change(".git/config", "1"), "invalid-input"),
+        ("Binary files a/x and b/x differ\n".into(), "unsupported"),
+    ] {
+        patch(&second, "").refuses(code);
+        assert_eq!(snapshot(&lab.remote.home.join("p")), before, "{second}");
+    }
+    patch(&change("b", "other"), "")
+        .says("did not change box:p/a")
+        .says("box:p/b: hunk 1, for line 1, does not fit");
+    let lines = patch(&change("b", "other"), "--json").json();
+    assert_eq!(lines.iter().filter(|line| line["effect"] == "not-applied").count(), 3);
+    assert_eq!(
+        lines.iter().filter_map(|line| line["failure"]["code"].as_str()).collect::<Vec<_>>(),
+        ["stale"]
+    );
+
+    assert!(patch("", "--json").ok().json().iter().all(|line| line["effect"] == json!("applied")));
+    patch("", "").refuses("stale").says("applied already");
+}
