@@ -1,6 +1,6 @@
 //! Reads Git's index file, as gitformat-index(5) describes it.
 //!
-//! libgit2 writes it, but is not used to read it: it takes ten times as long, and shows neither the
+//! libgit2 writes it, but is not used to read it: it is slow at that, and shows neither the
 //! cached trees, which spare a comparison with HEAD most of its work, nor the extensions that it
 //! would write back stale.
 

@@ -27,6 +27,7 @@ fn main() {
     show("copy backup:app restored", 0);
     assert_same_tree(&lab.work.join("app"), &lab.work.join("restored"));
     println!("(`restored` equals `app` in bytes, modes, times and links.)");
+    show("edit backup:app/README.md --old '# Longreach' --new '# Renamed'", 0);
     show("delete backup:~", 2);
     show("delete backup:app --yes", 0);
     show("disconnect box --purge", 0);
