@@ -40,6 +40,11 @@ impl<'a> Lines<'a> {
         self.starts[lines.start] as usize..self.starts[lines.end] as usize
     }
 
+    /// The line that starts at this offset.
+    pub(crate) fn starting_at(&self, offset: usize) -> usize {
+        self.starts.partition_point(|start| (*start as usize) < offset)
+    }
+
     pub(crate) fn slice(&self, lines: Range<usize>) -> &'a [u8] {
         &self.text[self.bytes(lines)]
     }

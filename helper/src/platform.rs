@@ -58,6 +58,26 @@ pub(crate) fn sync_filesystem(file: &std::fs::File) -> io::Result<()> {
     }
 }
 
+/// Calls `visit` with every name in an open directory, `.` and `..` included.
+// Not inlined into a recursive caller, whose every frame would then hold the buffer.
+#[inline(never)]
+pub(crate) fn for_each_name(
+    directory: &std::fs::File,
+    mut visit: impl FnMut(&[u8]),
+) -> io::Result<()> {
+    // musl's `readdir` asks for only 2 KiB at a time.
+    #[cfg(target_os = "linux")]
+    let mut buffer = [std::mem::MaybeUninit::uninit(); 32 << 10];
+    #[cfg(target_os = "linux")]
+    let mut entries = rustix::fs::RawDir::new(directory, &mut buffer);
+    #[cfg(not(target_os = "linux"))]
+    let mut entries = rustix::fs::Dir::read_from(directory)?;
+    while let Some(entry) = entries.next() {
+        visit(entry?.file_name().to_bytes());
+    }
+    Ok(())
+}
+
 /// Where the first data at or after `offset` starts, or `None` if only a hole follows.
 pub(crate) fn next_data(file: &std::fs::File, offset: u64) -> Option<u64> {
     match rustix::fs::seek(file, rustix::fs::SeekFrom::Data(offset)) {

@@ -99,7 +99,7 @@ fn a_file_keeps_all_but_its_text() {
     let lab = Lab::with(&ServerOptions { prepare, ..Default::default() });
     lab.remote.sh("
         mkdir inheriting; for file in plain linked real inheriting/f read-only; do echo old >$file; done
-        ln linked other-name; ln -s real link; chmod 444 read-only; chmod 2750 plain
+        ln linked other-name; ln -s real link; chmod 444 read-only; chmod 2750 plain; chmod 6755 linked
         setfacl -m u:7:r plain; setfattr -n user.note -v kept plain; setfacl -d -m u:8:rw inheriting");
     for (file, in_place) in [
         ("plain", false),
@@ -243,7 +243,7 @@ fn the_last_change_is_taken_back_once_unless_the_file_has_changed() {
     lab.ctl("undo box:f last").refuses("not-found");
     lab.ctl("undo box:f").exits(2);
     for change in [
-        "echo two | ctl write box:f --mode 755",
+        "echo two | ctl write box:f --mode 555",
         "echo two | ctl write box:link --append",
         "ctl edit box:f --old one --new two",
         "ctl search one box:f --replace two --write",
@@ -253,7 +253,7 @@ fn the_last_change_is_taken_back_once_unless_the_file_has_changed() {
         assert_eq!(lab.remote.sh("stat -c %a f; cat f"), "644\none\n", "{change}");
         lab.ctl("undo box:f last").refuses("not-found");
     }
-    lab.sh("echo new | ctl write box:created; ctl undo box:created last");
+    lab.sh("echo new | ctl write box:created/f; ctl undo box:created/f last");
     assert!(!lab.remote.has("created"));
 
     lab.sh("echo two | ctl write box:f");

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 /// All that Git says of a repository, and the worktree's own bytes.
 pub const STATE: &str = "
-    git status --porcelain=v2 --untracked-files=all; git ls-files -s -v; git fsck --no-dangling --no-progress 2>&1
+    git status --porcelain=v2 --untracked-files=all; git ls-files -s -v; git diff --cached --raw; git fsck --no-dangling --no-progress 2>&1
     find . -name .git -prune -o -printf '%p %y %m %l\\n' -type f -exec cksum {} \\; | sort
     find $(git rev-parse --git-dir) -name '*.lock' -o -name 'longreach*'";
 
@@ -54,6 +54,9 @@ fn behaves_as_git(lab: &Lab, name: &str, setup: &str) {
     step("stage .", "git add -A");
     assert_eq!(anchors(lab, "box:ours/r"), all, "{name}");
     assert!(hunks(lab, "box:ours/r").iter().all(|hunk| hunk["state"] == "staged"), "{name}");
+    // Git's cached trees must have followed.
+    let tree = |twin| lab.remote.sh(&format!("cd {twin}/r; git write-tree"));
+    assert_eq!(tree("ours"), tree("theirs"), "{name}");
     step("unstage .", "git reset -q");
     step("stage f", "git add f");
     step(
@@ -88,6 +91,10 @@ fn ordinary() -> Vec<(&'static str, String)> {
         ("no file modes", plain("git config core.fileMode false", "chmod +x other d/new")),
         ("skip-worktree", plain(":", "git update-index --skip-worktree other; git update-index --assume-unchanged d/e/deep; rm other; echo y >d/e/deep")),
         ("excludes", plain("echo 'd/*.x' >../ignore; git config core.excludesFile ../ignore; echo '*.y' >.git/info/exclude", "touch d/a.x a.x d/b.y")),
+        ("odd ignore rules", plain(r"printf '*.{a,b}\n{{t}}\nfoo[\ncaf\351\n*.o\n' >.gitignore", r"touch x.a '{{t}}' t 'foo[' $(printf 'caf\351') d/x.o; mkdir d/.jj")),
+        ("separate Git directory", plain("git init -q --separate-git-dir ../git; echo .env >../git/info/exclude", "touch .env")),
+        ("sparse checkout", plain(":", "git sparse-checkout set d; git sparse-checkout set --no-cone '/*' '!/d/e/'")),
+        ("long paths", plain("git config index.version 4; mkdir -p $(printf %0200d/ 1 2); touch $(printf %0200d/ 1 2)x", ":")),
         ("autocrlf", crlf("git config core.autocrlf true")),
         ("eol", crlf("echo '* text eol=crlf' >.gitattributes")),
         ("text=auto", crlf("echo '* text=auto' >.gitattributes; git config core.eol crlf")),
@@ -111,6 +118,12 @@ fn special() -> Vec<(&'static str, String)> {
             "encoding",
             format!(
                 "echo 'f working-tree-encoding=UTF-16LE' >.gitattributes; seq 30 | iconv -t UTF-16LE >f; commit; seq 30 >f; {TWO_HUNKS}; iconv -t UTF-16LE f >../f; mv ../f f"
+            ),
+        ),
+        (
+            "quoted attributes",
+            format!(
+                r#"echo '"f" text eol=crlf' >.gitattributes; seq 30 | sed 's/$/\r/' >f; commit; {TWO_HUNKS}"#
             ),
         ),
         ("split index", plain(":", "git update-index --split-index")),
@@ -319,4 +332,57 @@ fn a_change_in_the_tick_of_the_index_is_not_hidden_by_a_later_stage() {
         echo two >racy; touch -d 2020-01-01 racy .git/index");
     lab.ctl("stage box:r/other").ok();
     assert_eq!(lab.remote.sh("git -C r status -s"), "A  other\nAM racy\n");
+}
+
+#[test]
+fn what_git_would_refuse_is_refused() {
+    let lab = Lab::default();
+    for (setup, place, code) in [
+        (
+            "git init -q ../inner; git -C ../inner commit -qm x --allow-empty; git -c protocol.file.allow=always submodule -q add ../inner sub; git commit -qm x; git submodule -q deinit sub; touch sub/x",
+            "sub/x",
+            "no-repository",
+        ),
+        ("git config core.worktree $HOME/inner", ".", "no-repository"),
+        ("git sparse-checkout set other; mkdir d; touch d/new", ".", "git"),
+        ("mkdir .GIT; touch .GIT/x", ".", "git"),
+        (
+            "git config core.autocrlf input; git config core.safecrlf true; printf 'a\\r\\n' >dos",
+            ".",
+            "git",
+        ),
+    ] {
+        let index = lab.remote.sh(&format!("rm -rf r; git init -q r; cd r; mkdir d; echo x >d/f; git add d; git commit -qm x; {setup}; cksum .git/index"));
+        lab.ctl(&format!("stage box:r/{place}")).refuses(code);
+        assert_eq!(lab.remote.sh("cd r; cksum .git/index"), index, "{setup}");
+    }
+}
+
+#[test]
+fn an_entrys_flags_survive() {
+    let lab = Lab::default();
+    for setup in [":", "git update-index --split-index"] {
+        lab.remote.sh(&format!("rm -rf r; git init -q r; cd r; echo 1 | tee a >s; git add .; git commit -qm x; {setup}; echo 2 | tee a >s; git add .
+            git update-index --assume-unchanged a; git update-index --skip-worktree s"));
+        lab.ctl("unstage box:r").ok();
+        assert_eq!(
+            lab.remote.sh("cd r; git ls-files -v; git diff --cached --stat"),
+            "h a\nS s\n",
+            "{setup}"
+        );
+    }
+    let before = lab
+        .remote
+        .sh(&format!("git init -q n; cd n; echo only copy >new; git add -N new; {STATE}"));
+    lab.sh(&format!("ctl undo box:n '{}'; ctl undo box:n/new last", anchors(&lab, "box:n")[0]));
+    assert_eq!(lab.remote.sh(&format!("cd n; {STATE}")), before);
+
+    // Attributes count from the index where the worktree lacks their file.
+    lab.remote.sh(r"git init -q t; cd t; echo '* text' >.gitattributes; git add .; rm .gitattributes; printf 'a\r\n' >f");
+    lab.ctl("stage box:t/f").ok();
+    assert_eq!(lab.remote.sh("git -C t show :f"), "a\n");
+
+    // A staged change between two hunks does not make them one.
+    lab.remote.sh("cd n; seq 40 >f; git add .; git commit -qm x; sed -i 's/^\\(10\\|16\\|22\\)$/x/' f; git add f; sed -i 16s/x/16/ f");
+    assert_eq!(summary(&lab, "box:n"), "f lines staged, f lines partial, f lines staged");
 }

@@ -119,3 +119,31 @@ fn one_file_that_does_not_fit_stops_them_all() {
     assert!(patch("", "--json").ok().json().iter().all(|line| line["effect"] == json!("applied")));
     patch("", "").refuses("stale").says("applied already");
 }
+
+#[test]
+fn series_swaps_and_changes_of_kind_give_gits_tree() {
+    let lab = Lab::default();
+    let start = "rm -rf r; git init -q r; cd r; mkdir real d; seq 100 >a; seq 200 300 >b; echo x | tee real/f d/f >file; ln -s real link; git add .; git commit -qm start; git tag start";
+    for (changes, diff) in [
+        (
+            "rm link file; mkdir link file; echo y | tee link/n >file/n; rm -r d; echo z >d",
+            "diff HEAD",
+        ),
+        ("mv a t; mkdir a; mv t a/a", "diff HEAD"),
+        ("mv a t; mv b a; mv t b", "diff -B -M HEAD"),
+        ("mv b c; mv a b", "diff -B -M HEAD"),
+        (
+            "echo more >>a; chmod +x a; next; cp a copy; next; mv a c; next; mv c e; next",
+            "format-patch -C -C --stdout start",
+        ),
+    ] {
+        lab.remote.sh(start);
+        let expected = lab.sh(&format!("next() {{ git add -A; git commit -qm next; }}; {start}; {changes}; {TREE}; git {diff} >../patch"));
+        lab.ctl("patch box:r --yes <patch").ok();
+        assert_eq!(lab.remote.sh(&format!("cd r; {TREE}")), expected, "{changes}");
+    }
+    // The series was one rename, which cannot be taken back once its old path is in use again.
+    lab.sh("echo new | ctl write box:r/a");
+    lab.ctl("undo box:r/e last").refuses("stale");
+    lab.run("mkdir -p x y; echo 1 >x/f; echo 2 | tee y/f >y/g; ctl copy x box:x; diff -ru x y | ctl patch box:x").ok().says("Only in y: g");
+}

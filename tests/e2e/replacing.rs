@@ -30,6 +30,8 @@ fn a_replacement_is_previewed_and_then_written() {
         lab.ctl(&format!("search {arguments} box:p --write")).refuses(code);
     }
     lab.ctl("search get_a box:p/binary --replace x --write").refuses("unsupported");
+    lab.ctl("search GET_A box:p --replace x -i").ok();
+    lab.ctl("search -e '\\r' box:p --replace '' --write").exits(1);
     lab.ctl("search absent box:p --replace x --write").exits(1);
     assert_eq!(snapshot(&lab.remote.path("p")), before);
 
@@ -46,6 +48,7 @@ fn a_replacement_is_previewed_and_then_written() {
 fn many_files_are_replaced_and_one_that_cannot_be_is_named() {
     let lab = Lab::default();
     lab.remote.sh("mkdir p; cd p; for n in $(seq 300); do echo old $n >$n; done; chmod 444 77");
+    lab.remote.sh("echo OLD >p/upper");
     let run = lab
         .ctl("search old box:p --replace new --write")
         .exits(4)

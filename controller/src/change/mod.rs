@@ -276,7 +276,7 @@ impl Client {
         patch: &Patch,
         options: ChangeOptions,
     ) -> Result<Vec<FileChange>> {
-        self.change(directory, ChangeJob::Patch(patch.files.clone()), options).await
+        self.change(directory, ChangeJob::Patch(patch.diffs.clone()), options).await
     }
 
     /// Takes back the last write, edit, patch, replacement or hunk undo of a file, whichever client

@@ -1,6 +1,6 @@
 //! Checks, stages and publishes mutations, and reports on each.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use longreach_protocol::ops::{Consent, FileAction, FileReport, MAX_SNAPSHOT, Outcome};
@@ -73,9 +73,19 @@ impl<'a> Commit<'a> {
 
     /// Makes the changes. The caller holds their [`Locks`].
     pub(crate) fn apply(&mut self, mutations: &[Mutation]) -> Result<Outcome> {
+        let renamed: HashMap<_, _> = mutations
+            .iter()
+            .filter(|mutation| mutation.partner.is_some())
+            .map(|mutation| (&mutation.subject.real, mutation))
+            .collect();
         let mut items = Vec::new();
         for mutation in mutations {
-            let report = describe(mutation, self.shows_diffs)?;
+            // A rename's new path shows how the text changed on the way, and its old one nothing.
+            let before = match mutation.partner.as_ref().and_then(|(_, real)| renamed.get(real)) {
+                Some(_) if mutation.after == Content::Missing => None,
+                other => Some(other.unwrap_or(&mutation).subject.content.bytes()),
+            };
+            let report = describe(mutation, before.filter(|_| self.shows_diffs))?;
             let changes = report.action != FileAction::Unchanged;
             items.extend(changes.then_some(Item {
                 mutation,
@@ -110,7 +120,7 @@ impl<'a> Commit<'a> {
             mutation.index.is_some() && action(mutation) == FileAction::Unchanged
         });
         for mutation in index_only {
-            self.history.prepare(mutation).and_then(|record| record.keep()).ok();
+            self.history.prepare(mutation, None).and_then(|record| record.keep()).ok();
         }
         Ok(Outcome { removals, applied: true })
     }
@@ -149,6 +159,7 @@ impl<'a> Commit<'a> {
                     Anchor { path: subject.path.clone(), ..Anchor::resolve(&subject.real)? };
                 item.doomed.insert(self.policy.plan(anchor, Purpose::Delete)?).check_removable()
             }
+            _ if item.mutation.unlocks => Ok(()),
             // Root may write anything, but the mode still says what is meant.
             (Content::File(_) | Content::Large, _)
                 if subject.metadata.is_some_and(|found| found.mode & 0o222 == 0) =>
@@ -157,15 +168,8 @@ impl<'a> Commit<'a> {
             }
             (Content::File(_) | Content::Large, _) => access(&subject.real, AccessFlags::W_OK)
                 .map_err(|error| Error::io("write it", error)),
-            _ => {
-                let directory = subject
-                    .real
-                    .ancestors()
-                    .skip(1)
-                    .find(|above| above.exists())
-                    .unwrap_or(Path::new("/"));
-                access(directory, AccessFlags::W_OK).map_err(|error| Error::io("create it", error))
-            }
+            _ => access(subject.existing_directory(), AccessFlags::W_OK)
+                .map_err(|error| Error::io("create it", error)),
         }
     }
 
@@ -178,14 +182,22 @@ impl<'a> Commit<'a> {
         let one_by_one = items.len() <= FEW_FILES;
         self.each(items, |this, item| {
             this.context.cancellation.check()?;
-            created.extend(mkdir::create_all(
-                item.mutation.subject.real.parent().expect("a file is in a directory"),
-            )?);
-            item.staged = Some(Staged::new(
-                item.mutation,
-                this.remembers.then_some(&this.history),
-                one_by_one,
-            )?);
+            let subject = &item.mutation.subject;
+            created.extend(mkdir::create_all(subject.directory())?);
+            let made_for_it = created
+                .iter()
+                .find(|directory| subject.real.starts_with(directory))
+                .or(subject.blocker.as_ref());
+            // A change that is safe by itself goes ahead where there is no room to remember it.
+            let record = this
+                .remembers
+                .then(|| {
+                    this.history
+                        .prepare(item.mutation, made_for_it.and_then(|top| top.parent()))
+                        .ok()
+                })
+                .flatten();
+            item.staged = Some(Staged::new(item.mutation, record, one_by_one)?);
             Ok(())
         })?;
         if !one_by_one {
@@ -194,13 +206,17 @@ impl<'a> Commit<'a> {
         self.context.cancellation.check()?;
         // Whoever appends does not mind that others do too.
         self.each(items, |_, item| {
-            if item.mutation.appends { Ok(()) } else { item.mutation.subject.check_untouched() }
+            if item.mutation.appends || item.mutation.subject.blocker.is_some() {
+                Ok(())
+            } else {
+                item.mutation.subject.check_untouched()
+            }
         })
     }
 
     fn publish_all(&mut self, items: &mut Vec<Item>, permit: &Permit) -> Result<()> {
-        // Nothing is deleted before all that is new exists, so a rename cut short loses nothing.
-        items.sort_by_key(|item| item.doomed.is_some());
+        // Deletions wait for all that does not need their place, so a rename cut short loses nothing.
+        items.sort_by_key(|item| (item.mutation.subject.blocker.is_some(), item.doomed.is_some()));
         let mut failed = false;
         let published = self.each(items, |this, item| {
             if failed && !this.independent {
@@ -231,15 +247,11 @@ fn read_only() -> Error {
 fn sync_directories(items: &[Item], whole: bool) -> Result<()> {
     let (mut seen, mut devices) = (HashSet::new(), HashSet::new());
     for subject in items.iter().map(|item| &item.mutation.subject) {
-        let Some(path) = subject
-            .real
-            .ancestors()
-            .skip(1)
-            .find(|above| above.exists())
-            .filter(|path| seen.insert(*path))
-        else {
+        let path =
+            subject.real.ancestors().skip(1).find(|above| above.is_dir()).unwrap_or(Path::new("/"));
+        if !seen.insert(path) {
             continue;
-        };
+        }
         let synced = fs::open_directory(AT_FDCWD, path).and_then(|directory| {
             match fs::readable(&directory) {
                 Ok(readable)
@@ -270,11 +282,9 @@ fn action(Mutation { subject, after, mode, .. }: &Mutation) -> FileAction {
     }
 }
 
-fn describe(mutation: &Mutation, with_diff: bool) -> Result<FileReport> {
+fn describe(mutation: &Mutation, before: Option<&[u8]>) -> Result<FileReport> {
     let Mutation { subject, after, .. } = mutation;
-    let diff = with_diff
-        .then(|| diff::unified(subject.content.bytes(), after.bytes(), [0, 0]))
-        .transpose()?;
+    let diff = before.map(|before| diff::unified(before, after.bytes(), [0, 0])).transpose()?;
     Ok(FileReport {
         path: subject.path.as_path().into(),
         action: action(mutation),

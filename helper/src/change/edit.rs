@@ -8,6 +8,7 @@ use longreach_protocol::ops::{Edit, Guard, MAX_SNAPSHOT, Outcome};
 use longreach_protocol::{Code, Error, Result};
 use memchr::{memchr_iter, memmem};
 
+use super::endings::to_crlf;
 use super::subject::too_large;
 use super::{Commit, Content, Mutation};
 use crate::diff::shared_ends;
@@ -103,19 +104,6 @@ fn apply(original: &[u8], Edit { old, new, all }: &Edit) -> Result<(Vec<u8>, u64
     }
     edited.extend_from_slice(&original[position..]);
     Ok((edited, starts.len() as u64))
-}
-
-/// Each bare LF as CRLF.
-pub(crate) fn to_crlf(text: &[u8]) -> Vec<u8> {
-    let lines = text.split_inclusive(|byte| *byte == b'\n');
-    lines
-        .flat_map(|line| match line.strip_suffix(b"\n") {
-            Some(bare) if !bare.ends_with(b"\r") => [bare, b"\r\n"],
-            _ => [line, b""],
-        })
-        .flatten()
-        .copied()
-        .collect()
 }
 
 /// Says how the lines at rising offsets end, in one pass over the text.

@@ -5,13 +5,13 @@
 
 use std::fs::{DirBuilder, File};
 use std::io::{self, Write};
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use longreach_protocol::ops::Version;
-use longreach_protocol::{Error, Result};
+use longreach_protocol::{ByteString, Error, Result};
 use nix::unistd::geteuid;
 use serde::{Deserialize, Serialize};
 
@@ -40,6 +40,7 @@ const FORMAT: u32 = 1;
 pub(crate) struct IndexChange {
     pub(crate) before: Option<(u32, String)>,
     pub(crate) after: Option<(u32, String)>,
+    pub(crate) was_intent_to_add: bool,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -62,7 +63,9 @@ pub(super) struct Record {
     kept: (usize, usize),
     /// The old mode, if the change altered it or deleted the file.
     pub(super) mode: Option<u16>,
-    partner: Option<Vec<u8>>,
+    /// The other file of a rename.
+    pub(super) partner: Option<ByteString>,
+    pub(super) made_below: Option<ByteString>,
     pub(super) index: Option<IndexChange>,
     #[serde(skip)]
     middle: Vec<u8>,
@@ -73,11 +76,6 @@ fn text(version: Option<Version>) -> Option<String> {
 }
 
 impl Record {
-    /// The other file of a rename.
-    pub(super) fn partner(&self) -> Option<PathBuf> {
-        self.partner.clone().map(|path| std::ffi::OsString::from_vec(path).into())
-    }
-
     /// The content before the change, if `now` is still what the change left.
     pub(super) fn restore(&self, now: &Subject) -> Option<Content> {
         if !self.rescue && text(now.version) != self.after_version {
@@ -141,16 +139,26 @@ impl History {
         self.directories.iter().filter(|directory| is_private(directory))
     }
 
-    pub(super) fn prepare(&self, mutation: &Mutation) -> Result<PendingRecord> {
-        self.save(mutation, false)
+    /// `made_below` is the directory below which the file's own were made for it, if any were.
+    pub(super) fn prepare(
+        &self,
+        mutation: &Mutation,
+        made_below: Option<&Path>,
+    ) -> Result<PendingRecord> {
+        self.save(mutation, made_below, false)
     }
 
     /// The whole old content, on the disk, for a write that a crash could leave half done.
     pub(super) fn prepare_rescue(&self, mutation: &Mutation) -> Result<PendingRecord> {
-        self.save(mutation, true)
+        self.save(mutation, None, true)
     }
 
-    fn save(&self, mutation: &Mutation, rescue: bool) -> Result<PendingRecord> {
+    fn save(
+        &self,
+        mutation: &Mutation,
+        made_below: Option<&Path>,
+        rescue: bool,
+    ) -> Result<PendingRecord> {
         let Mutation { subject, after, mode, .. } = mutation;
         let old = subject.content.bytes();
         let (front, back) = if rescue { (0, 0) } else { diff::shared_ends(old, after.bytes()) };
@@ -169,7 +177,8 @@ impl History {
             rescue,
             kept: (front, back),
             mode: subject.metadata.map(|found| found.mode).filter(is_lost),
-            partner: mutation.partner.as_ref().map(|(_, real)| real.as_os_str().as_bytes().into()),
+            partner: mutation.partner.as_ref().map(|(_, real)| real.as_path().into()),
+            made_below: made_below.map(Into::into),
             index: mutation.index.clone(),
             middle: Vec::new(),
         };

@@ -5,6 +5,7 @@
 
 mod commit;
 mod edit;
+mod endings;
 mod history;
 mod lock;
 mod patch;
@@ -17,7 +18,7 @@ mod write;
 use std::path::PathBuf;
 
 pub(crate) use commit::Commit;
-pub(crate) use edit::to_crlf;
+pub(crate) use endings::{to_crlf, to_lf};
 pub(crate) use history::{History, IndexChange};
 pub(crate) use lock::Locks;
 use longreach_protocol::ops::{Change, ChangeJob, Consent, FileReport, Outcome};
@@ -64,13 +65,26 @@ pub(crate) struct Mutation {
     replacements: u64,
     /// `after` is the old content and more, which goes at the end of the same file.
     appends: bool,
+    /// It takes back the change that made the file read-only.
+    unlocks: bool,
 }
 
 impl Mutation {
     pub(crate) fn new(subject: Subject, after: Content) -> Self {
         let (mode, template, partner, index, tidy_up_to, replacements, appends) =
             Default::default();
-        Self { subject, after, mode, template, partner, index, tidy_up_to, replacements, appends }
+        Self {
+            subject,
+            after,
+            mode,
+            template,
+            partner,
+            index,
+            tidy_up_to,
+            replacements,
+            appends,
+            unlocks: false,
+        }
     }
 }
 

@@ -53,7 +53,11 @@ fn write_failed(error: io::Error) -> Error {
 }
 
 impl Staged {
-    pub(super) fn new(mutation: &Mutation, history: Option<&History>, sync: bool) -> Result<Self> {
+    pub(super) fn new(
+        mutation: &Mutation,
+        record: Option<PendingRecord>,
+        sync: bool,
+    ) -> Result<Self> {
         let Mutation { subject, after, appends, .. } = mutation;
         let is_rewrite = matches!(
             (&subject.content, after),
@@ -78,8 +82,7 @@ impl Staged {
                 Err(error) => return Err(error),
             },
         };
-        // A change that is safe by itself goes ahead where there is no room to remember it.
-        Ok(Self { sibling, record: history.and_then(|history| history.prepare(mutation).ok()) })
+        Ok(Self { sibling, record })
     }
 
     pub(super) fn publish(
@@ -89,6 +92,9 @@ impl Staged {
         history: &History,
     ) -> Result<Published> {
         let real = &mutation.subject.real;
+        if mutation.subject.blocker.is_some() {
+            crate::mkdir::create_all(real.parent().expect("a file is in a directory"))?;
+        }
         let renamed = self.sibling.map(|sibling| match mutation.subject.content {
             Content::Missing => {
                 platform::rename_new(AT_FDCWD.as_fd(), &sibling.0, AT_FDCWD.as_fd(), real)
@@ -129,10 +135,11 @@ impl Staged {
 
 fn write_sibling(mutation: &Mutation, sync: bool) -> io::Result<Sibling> {
     let Mutation { subject, after, mode, .. } = mutation;
-    let name = subject.real.file_name().expect("a file has a name");
+    let name = subject.real.strip_prefix(subject.directory()).expect("an ancestor");
     // The directory is locked, so what has this name is left over from a crash.
-    let path =
-        subject.real.with_file_name(fs::working_name(name.as_encoded_bytes(), "new").as_path());
+    let path = subject
+        .directory()
+        .join(fs::working_name(name.as_os_str().as_encoded_bytes(), "new").as_path());
     std::fs::remove_file(&path).ok();
     if let Content::Link(target) = after {
         return std::os::unix::fs::symlink(target.as_path(), &path).map(|()| Sibling(path));
@@ -141,7 +148,7 @@ fn write_sibling(mutation: &Mutation, sync: bool) -> io::Result<Sibling> {
         .metadata
         .filter(|_| matches!(subject.content, Content::File(_)))
         .map(|found| (&subject.real, found));
-    let template = own.or(mutation.template.as_ref().map(|(path, found)| (path, *found)));
+    let template = mutation.template.as_ref().map(|(path, found)| (path, *found)).or(own);
     // A new file gets its mode from the umask or a default ACL. Any other is private until it has its own.
     let initial = if template.is_some() || matches!(mode, Mode::Exact(_)) {
         0o600
@@ -155,7 +162,7 @@ fn write_sibling(mutation: &Mutation, sync: bool) -> io::Result<Sibling> {
         (Some((path, found)), _) => {
             // The new name of a rename has no way to be written in place.
             imitate(&file, path, &found)
-                .or_else(|error| if own.is_some() { Err(error) } else { Ok(()) })?;
+                .or_else(|error| if mutation.template.is_none() { Err(error) } else { Ok(()) })?;
             set_mode(&file, mode.applied_to(found.mode))?;
         }
         (None, Mode::Exact(bits)) => set_mode(&file, *bits)?,
@@ -223,6 +230,7 @@ fn append(mutation: &Mutation) -> Result<Published> {
     if let Err(error) = file.write_all(added).and_then(|()| file.sync_all()) {
         return Err(write_failed(error).after_changes(file.set_len(length).is_err()));
     }
+    restore_set_id(mutation, &file);
     let now =
         fs::metadata(&file).ok().filter(|now| now.size > longreach_protocol::ops::MAX_SNAPSHOT);
     Ok(Published {
@@ -254,7 +262,13 @@ fn rewrite(mutation: &Mutation, history: &History) -> Result<Published> {
                 .hint("its old content is saved: `ctl undo PLACE last` puts it back"),
         });
     }
+    restore_set_id(mutation, &file);
     Ok(Published { in_place: true, ..Published::default() })
+}
+
+/// The kernel clears the set-id bits on a write. Their owner may put them back.
+fn restore_set_id(mutation: &Mutation, file: &File) {
+    mutation.subject.metadata.map(|found| set_mode(file, mutation.mode.applied_to(found.mode)));
 }
 
 fn overwrite(file: &File, before: &[u8], after: &[u8]) -> io::Result<()> {

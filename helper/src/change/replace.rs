@@ -8,7 +8,7 @@ use grep::regex::RegexMatcher;
 use longreach_protocol::ops::{Consent, Guard, MAX_SNAPSHOT, Query, Replace};
 use longreach_protocol::{Code, Error, Result};
 
-use super::edit::to_crlf;
+use super::endings::to_crlf;
 use super::subject::too_large;
 use super::{Commit, Content, Locks, Mutation, Subject, real_path, send_reports};
 use crate::dispatch::{Context, Handle, Stream};
@@ -92,7 +92,10 @@ fn replace_in(
             Ok(Mutation { replacements, ..Mutation::new(subject, Content::File(text)) })
         });
         match mutation {
-            Ok(mutation) if mutation.replacements == 0 => {
+            // It matched only in a line's ending, or no longer does at all.
+            Ok(Mutation { replacements: 0, after, .. })
+                if replacer.matcher.is_match(after.bytes()) == Ok(true) => {}
+            Ok(Mutation { replacements: 0, .. }) => {
                 commit.reject(&path, Error::new(Code::Stale, "it has changed since it matched"))
             }
             Ok(mutation) => mutations.push(mutation),

@@ -14,8 +14,9 @@ use crate::read::{identity_version, snapshot};
 /// The kernel's own limit on links in a path.
 const MAX_LINKS: usize = 40;
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone, Default, PartialEq)]
 pub(crate) enum Content {
+    #[default]
     Missing,
     File(Vec<u8>),
     Link(ByteString),
@@ -85,6 +86,8 @@ pub(crate) struct Subject {
     pub(crate) content: Content,
     pub(crate) metadata: Option<Metadata>,
     pub(crate) version: Option<Version>,
+    /// A file above it, or a directory in its place, that the same commit removes.
+    pub(crate) blocker: Option<PathBuf>,
 }
 
 impl Subject {
@@ -112,7 +115,36 @@ impl Subject {
             }
         };
         let version = content.version().or(metadata.as_ref().map(identity_version));
-        Ok(Self { path: path.components().collect(), real, content, metadata, version })
+        Ok(Self {
+            path: path.components().collect(),
+            real,
+            content,
+            metadata,
+            version,
+            blocker: None,
+        })
+    }
+
+    /// A file that cannot exist until `blocker` has gone.
+    pub(super) fn behind(path: &Path, real: PathBuf, blocker: PathBuf) -> Self {
+        Self {
+            path: path.to_owned(),
+            real,
+            content: Content::Missing,
+            metadata: None,
+            version: None,
+            blocker: Some(blocker),
+        }
+    }
+
+    /// The directory in which its new content is staged.
+    pub(super) fn directory(&self) -> &Path {
+        self.blocker.as_ref().unwrap_or(&self.real).parent().unwrap_or(&self.real)
+    }
+
+    /// The nearest directory that exists, from there up.
+    pub(super) fn existing_directory(&self) -> &Path {
+        self.directory().ancestors().find(|above| above.is_dir()).unwrap_or(Path::new("/"))
     }
 
     pub(super) fn check(&self, guard: Guard) -> Result<()> {

@@ -28,26 +28,31 @@ pub(super) fn undo(commit: &mut Commit, path: &Path) -> Result<Outcome> {
         .map(|change| IndexRestoration::prepare(commit.context, &real, change))
         .transpose();
     let index = index.map_err(|error| error.at(path))?;
-    let files: Vec<_> = [(path.to_owned(), real)]
-        .into_iter()
-        .chain(record.partner().map(|real| (real.clone(), real)))
-        .collect();
+    let partner = record.partner.map(|real| (real.as_path().to_owned(), real.as_path().to_owned()));
+    let files: Vec<_> = [(path.to_owned(), real)].into_iter().chain(partner).collect();
     let _locks =
         Locks::acquire(files.iter().map(|(_, real)| &**real), commit.context.cancellation)?;
 
     let mut mutations = Vec::new();
-    for (path, real) in files {
-        let record = commit.history.load(&real).ok_or_else(|| nothing(&path))?;
-        let subject = Subject::read(&path, real)?;
-        let before = record.restore(&subject).ok_or_else(|| {
+    for (number, (path, real)) in files.iter().enumerate() {
+        let stale = || {
             Error::new(Code::Stale, "it has changed since the change that would be taken back")
-                .at(&path)
+                .at(path)
                 .hint("edit it instead")
-        })?;
+        };
+        // Any later change of either path of a rename has replaced its record with one of its own.
+        let other = files.get(1 - number).map(|(_, real)| real.as_path().into());
+        let record =
+            commit.history.load(real).filter(|record| record.partner == other).ok_or_else(stale)?;
+        let subject = Subject::read(path, real.clone())?;
+        let before = record.restore(&subject).ok_or_else(stale)?;
         // After a crash, nobody knows whether what is there now is worth keeping.
         commit.remembers = record.rescue;
         mutations.push(Mutation {
             mode: record.mode.map_or(Mode::Keep, Mode::Exact),
+            unlocks: record.mode.is_some(),
+            tidy_up_to: record.made_below.map(|top| top.as_path().into()),
+            partner: files.get(1 - number).cloned(),
             ..Mutation::new(subject, before)
         });
     }

@@ -103,13 +103,9 @@ pub(crate) fn readable(directory: impl AsFd) -> io::Result<File> {
 /// The names in a directory, sorted.
 pub(crate) fn names(directory: impl AsFd) -> io::Result<Vec<ByteString>> {
     let mut names = Vec::new();
-    let mut listing = nix::dir::Dir::from_fd(readable(directory)?.into())?;
-    for entry in listing.iter() {
-        let name = ByteString::from(entry?.file_name().to_bytes());
-        if name.is_file_name() {
-            names.push(name);
-        }
-    }
+    crate::platform::for_each_name(&readable(directory)?, |name| {
+        names.extend(Some(ByteString::from(name)).filter(ByteString::is_file_name))
+    })?;
     names.sort_unstable();
     Ok(names)
 }

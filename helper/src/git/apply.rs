@@ -10,8 +10,8 @@ use longreach_protocol::{Code, Effect, Error, Result};
 use super::changes::{HunkSender, load};
 use super::convert::Conversion;
 use super::file::{File, Revision};
-use super::index_file::IndexFile;
-use super::index_lock::{IndexLock, Update};
+use super::index_file::{IndexFile, Update};
+use super::index_lock::IndexLock;
 use super::repository::{Blob, EXECUTABLE, Repository, SUBMODULE, SYMLINK, as_path};
 use super::scope::Scope;
 use super::sides::{Found, Side, hash_large};
@@ -138,6 +138,11 @@ impl Work {
         let changes_index = blob(&revision.index) != candidate.index
             || (candidate.intent_to_add && revision.index.is_none());
         let is_as_worktree = action != HunkAction::Undo && blob(&revision.index) == blob(&worktree);
+        if changes_index && action == HunkAction::Stage && !repository.is_in_sparse_checkout(&path)
+        {
+            return Err(Error::new(Code::Git, "it is outside the sparse checkout")
+                .hint("widen that with `git sparse-checkout add`"));
+        }
         if changes_index {
             match &revision.index {
                 Some(side)
@@ -162,6 +167,7 @@ impl Work {
                 blob: blob(&revision.index),
                 stat,
                 skipped: candidate.worktree == Sighting::Skipped,
+                intent_to_add: false,
             });
         }
         match (action, found) {
@@ -192,6 +198,7 @@ impl Work {
                 mutation.index = changes_index.then(|| IndexChange {
                     before: text(candidate.index),
                     after: text(blob(&revision.index)),
+                    was_intent_to_add: candidate.intent_to_add,
                 });
                 self.mutations.push(mutation);
             }
@@ -257,13 +264,16 @@ fn subject_for_undo(repository: &Repository, path: &[u8], found: Found) -> Resul
         Found::File(subject) => Ok(subject),
         Found::Submodule(_) => refuse("it is another repository"),
         Found::Unseen => refuse("Git has been told not to look at it"),
-        Found::Nothing if real_path(&real, false)? != real => {
-            refuse("a link has taken the place of its directory")
+        Found::Nothing => {
+            match real_path(&real, false).and_then(|found| Subject::read(&real, found)) {
+                Ok(subject) if subject.real == real && subject.content == Content::Missing => {
+                    Ok(subject)
+                }
+                Err(error) if error.code != Code::WrongKind => Err(error),
+                _ => Err(Error::new(Code::Unsupported, "something else is in its place")
+                    .hint("undo or move that first; `unstage` changes only the index")),
+            }
         }
-        Found::Nothing => match Subject::read(&real, real.clone())? {
-            subject if subject.content == Content::Missing => Ok(subject),
-            _ => refuse("a file that Git ignores has its name"),
-        },
     }
 }
 

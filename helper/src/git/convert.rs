@@ -5,9 +5,9 @@ use longreach_protocol::{Code, Error, Result};
 use memchr::{memchr, memchr_iter, memmem};
 
 use super::repository::Repository;
-use crate::change::to_crlf;
+use crate::change::{to_crlf, to_lf};
 
-const PURPOSE: &str = "to run this file's filter or convert its encoding";
+const PURPOSE: &str = "to convert it as its attributes say";
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Conversion {
@@ -17,7 +17,7 @@ pub(super) enum Conversion {
         guess: bool,
         crlf_in_worktree: bool,
     },
-    /// A filter, an encoding or `$Id$`, which libgit2 would skip or get wrong.
+    /// A filter, an encoding, `$Id$` or quoted attributes, which libgit2 would skip or get wrong.
     ByGit,
 }
 
@@ -32,6 +32,7 @@ impl Conversion {
         if matches!(attribute("filter")?, AttrValue::String(filter) if is_defined(filter))
             || matches!(attribute("working-tree-encoding")?, AttrValue::String(encoding) if !encoding.eq_ignore_ascii_case("utf-8"))
             || attribute("ident")? == AttrValue::True
+            || repository.has_odd_attributes(path)
         {
             return Ok(Self::ByGit);
         }
@@ -88,14 +89,7 @@ impl Conversion {
                     && !(guess
                         && (looks_binary(raw) || (has_crlf(staged) && !looks_binary(staged)))) =>
             {
-                let lines = raw.split_inclusive(|byte| *byte == b'\n');
-                Ok(lines
-                    .flat_map(|line| {
-                        line.strip_suffix(b"\r\n").map_or([line, b""], |bare| [bare, b"\n"])
-                    })
-                    .flatten()
-                    .copied()
-                    .collect())
+                Ok(to_lf(raw))
             }
             _ => Ok(raw.to_vec()),
         }

@@ -1,29 +1,20 @@
 //! Changing the index under Git's own lock.
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use git2::{Index, IndexEntry, IndexTime, Oid};
+use git2::Oid;
 use longreach_protocol::{Cancellation, Code, Error, Metadata, Result, Timestamp};
 use nix::fcntl::AT_FDCWD;
 
-use super::index_file::{ASSUME_UNCHANGED, Entry, IndexFile, SKIP_WORKTREE};
-use super::repository::{Blob, Repository, as_path, failed};
+use super::index_file::{Entry, IndexFile, Update};
+use super::repository::{Repository, as_path};
 
 /// Long enough for another command's `git add`. A lock that stays longer may be anybody's.
 const PATIENCE: Duration = Duration::from_secs(2);
-
-/// What one path's entry becomes.
-pub(super) struct Update {
-    pub(super) path: Vec<u8>,
-    pub(super) blob: Option<Blob>,
-    /// The file that has exactly this content, so that Git need not read it again.
-    pub(super) stat: Option<Metadata>,
-    /// Git has been told not to look at its file, and that must stay so.
-    pub(super) skipped: bool,
-}
 
 /// `index.lock`, held from before the index is read until its successor is in place.
 pub(super) struct IndexLock {
@@ -59,7 +50,7 @@ impl IndexLock {
         Ok(this)
     }
 
-    /// The next index. libgit2 and `git` each lock the file that they write, so it cannot be the lock.
+    /// The next index. `git` locks the file that it writes, so it cannot be the lock.
     fn draft(&self) -> PathBuf {
         self.directory.join("longreach-index")
     }
@@ -72,8 +63,12 @@ impl IndexLock {
         updates: &[Update],
     ) -> Result<()> {
         self.clear_draft();
+        updates
+            .iter()
+            .filter(|update| update.blob.is_some())
+            .try_for_each(|update| check_addable(index, &update.path))?;
         match index.is_plain() && !repository.is_shared() {
-            true => self.prepare_by_libgit2(repository, index, updates)?,
+            true => self.prepare_plain(repository, index, updates)?,
             false => self.prepare_by_git(repository, index, updates)?,
         }
         if repository.head()?.map(|commit| commit.id()) != self.head {
@@ -86,7 +81,7 @@ impl IndexLock {
         fs::rename(self.draft(), self.directory.join("index")).map_err(write_failed)
     }
 
-    fn prepare_by_libgit2(
+    fn prepare_plain(
         &self,
         repository: &Repository,
         index: &IndexFile,
@@ -108,21 +103,7 @@ impl IndexLock {
                 && Oid::hash_file_ext(git2::ObjectType::Blob, path(), repository.format)
                     != Ok(index.blob(entry).id)
         };
-        if index.metadata.is_some() {
-            fs::write(self.draft(), index.for_libgit2(is_racily_clean)).map_err(write_failed)?;
-        }
-        let edit = || {
-            let mut draft = Index::open_ext(&self.draft(), repository.format)?;
-            // Removals first, since a file may take the place of a directory.
-            for update in updates.iter().filter(|update| update.blob.is_none()) {
-                draft.remove(as_path(&update.path), 0)?;
-            }
-            for (update, blob) in updates.iter().filter_map(|update| Some((update, update.blob?))) {
-                draft.add(&entry(update, blob, index.at(&update.path).first()))?;
-            }
-            draft.write()
-        };
-        edit().map_err(failed)
+        fs::write(self.draft(), index.updated(updates, is_racily_clean)).map_err(write_failed)
     }
 
     fn prepare_by_git(
@@ -139,32 +120,47 @@ impl IndexLock {
                 .and_then(|()| File::open(self.draft())?.set_modified(time))
                 .map_err(write_failed)?;
         }
-        let run = |option: &[&str], input: Vec<u8>| {
-            let mut git = repository.git(
-                "to change a split, sparse or shared index",
-                ["update-index", "-z"].iter().chain(option),
-            );
+        let git = |arguments: &[&str]| {
+            let mut git = repository.git("to change a split, sparse or shared index", arguments);
             git.command.env("GIT_INDEX_FILE", self.draft());
-            if input.is_empty() { Ok(()) } else { git.run(&input).map(drop) }
+            git
         };
-        let none = "0".repeat(repository.hash(b"")?.to_string().len());
-        let line = |update: &Update| {
-            let head = update
-                .blob
-                .map_or(format!("0 {none}\t"), |blob| format!("{:o} {}\t", blob.mode, blob.id));
-            [head.as_bytes(), &update.path, b"\0"].concat()
+        let update = |option, input: Vec<u8>| match option {
+            _ if input.is_empty() => Ok(Vec::new()),
+            "--index-info" => git(&["update-index", "-z", option]).run(&input),
+            _ => git(&["update-index", "-z", option, "--stdin"]).run(&input),
         };
+        // A new entry has neither of the flags that tell Git not to look at a file.
         let (removals, additions): (Vec<_>, Vec<_>) =
-            updates.iter().partition(|update| update.blob.is_none());
-        run(
-            &["--index-info"],
-            removals.iter().chain(&additions).flat_map(|update| line(update)).collect(),
+            updates.iter().partition(|update| update.blob.is_none() || update.intent_to_add);
+        let added_paths: HashSet<_> = additions.iter().map(|update| &update.path[..]).collect();
+        let listing = if additions.is_empty() {
+            Vec::new()
+        } else {
+            git(&["ls-files", "-z", "-v"]).run(b"")?
+        };
+        let flagged = |has: fn(u8) -> bool| -> Vec<u8> {
+            let entries = listing.split_inclusive(|byte| *byte == 0).filter(|entry| has(entry[0]));
+            entries
+                .filter(|entry| added_paths.contains(&entry[2..entry.len() - 1]))
+                .flat_map(|entry| entry[2..].to_vec())
+                .collect()
+        };
+
+        let none = "0".repeat(repository.hash(b"")?.to_string().len());
+        let removed = removals.iter().map(|update| (format!("0 {none}"), update));
+        let added = additions.iter().filter_map(|update| {
+            Some((update.blob.map(|blob| format!("{:o} {}", blob.mode, blob.id))?, update))
+        });
+        update(
+            "--index-info",
+            removed
+                .chain(added)
+                .flat_map(|(head, update)| [head.as_bytes(), b"\t", &update.path, b"\0"].concat())
+                .collect(),
         )?;
-        let skipped = additions.iter().filter(|update| update.skipped);
-        run(
-            &["--skip-worktree", "--stdin"],
-            skipped.flat_map(|update| [&update.path[..], b"\0"].concat()).collect(),
-        )
+        update("--skip-worktree", flagged(|tag| tag.eq_ignore_ascii_case(&b's')))?;
+        update("--assume-unchanged", flagged(|tag| tag.is_ascii_lowercase())).map(drop)
     }
 
     fn clear_draft(&self) {
@@ -180,25 +176,24 @@ impl Drop for IndexLock {
     }
 }
 
-fn entry(update: &Update, blob: Blob, old: Option<&Entry>) -> IndexEntry {
-    let time = |time: Option<Timestamp>| {
-        time.map_or(IndexTime::new(0, 0), |time| {
-            IndexTime::new(time.seconds as i32, time.nanoseconds)
-        })
+/// Refuses the paths that Git does, and one that would take the place of a conflict.
+fn check_addable(index: &IndexFile, path: &[u8]) -> Result<()> {
+    let refuse = |code, why| {
+        Err(Error::new(code, format!("{:?} {why}", as_path(path)))
+            .hint("see what `git status` says there"))
     };
-    let field = |of: fn(&Metadata) -> u64| update.stat.as_ref().map_or(0, of) as u32;
-    IndexEntry {
-        ctime: time(update.stat.map(|stat| stat.changed)),
-        mtime: time(update.stat.map(|stat| stat.modified)),
-        dev: field(|stat| stat.identity.device),
-        ino: field(|stat| stat.identity.inode),
-        mode: blob.mode,
-        uid: field(|stat| stat.uid.into()),
-        gid: field(|stat| stat.gid.into()),
-        file_size: field(|stat| stat.size),
-        id: blob.id,
-        flags: old.map_or(0, |old| old.flags & ASSUME_UNCHANGED),
-        flags_extended: old.map_or(0, |old| old.extended_flags & SKIP_WORKTREE),
-        path: update.path.clone(),
+    if path
+        .split(|byte| *byte == b'/')
+        .any(|name| name.eq_ignore_ascii_case(b".git") || name.eq_ignore_ascii_case(b"git~1"))
+    {
+        return refuse(Code::Git, "is no path that Git accepts");
+    }
+    let above = memchr::memchr_iter(b'/', path).flat_map(|slash| index.at(&path[..slash]));
+    match above
+        .chain(index.with_prefix(&index.entries, &[path, b"/"].concat()))
+        .any(Entry::is_conflicted)
+    {
+        true => refuse(Code::Conflict, "would take the place of a merge conflict"),
+        false => Ok(()),
     }
 }

@@ -1,9 +1,11 @@
 //! Git: what it knows about a path, and the hunks between HEAD, the index and the worktree.
 
 mod apply;
+mod attributes;
 mod changes;
 mod convert;
 mod file;
+mod ignore;
 mod index_file;
 mod index_lock;
 mod regions;
@@ -19,6 +21,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use git2::{ErrorCode, Index, Repository};
+pub(crate) use ignore::Ignored;
 pub(crate) use restoration::IndexRestoration;
 
 /// The root of the nearest worktree at or above `directory`.

@@ -92,17 +92,19 @@ impl<'a> Alignment<'a> {
         const INDEX: usize = 1;
         let ours = self.hunks.iter().map(|runs| (Run::covering(runs), WORKTREE));
         let mut spans: Vec<_> =
-            ours.chain(staged.hunks().map(|runs| (Run::covering(runs), INDEX))).collect();
+            ours.chain(staged.hunks().flatten().map(|run| (run.clone(), INDEX))).collect();
         spans.sort_by_key(|(span, _)| span.old.start);
 
+        // A staged change close to a hunk is part of it, but joins it to the next only by touching both.
+        let reach = |side, has_hunk| if side == WORKTREE && has_hunk { 0 } else { CONTEXT };
         // How many more lines than HEAD each text has so far.
         let (mut growth, mut hunks, mut regions) = ([0isize; 2], 0, Vec::new());
         let mut spans = spans.into_iter().peekable();
         while let Some((first, _)) = spans.peek() {
             let (mut head, before, first_hunk) = (first.old.clone(), growth, hunks);
-            while let Some((span, side)) =
-                spans.next_if(|(next, _)| next.old.start <= head.end + CONTEXT)
-            {
+            while let Some((span, side)) = spans.next_if(|(next, side)| {
+                next.old.start <= head.end + reach(*side, hunks > first_hunk)
+            }) {
                 head.end = head.end.max(span.old.end);
                 growth[side] += span.new.len() as isize - span.old.len() as isize;
                 hunks += usize::from(side == WORKTREE);

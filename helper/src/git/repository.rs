@@ -7,12 +7,13 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::Once;
 
-use git2::{
-    AttrCheckFlags, AttrValue, Config, ErrorCode, Index, ObjectFormat, ObjectType, Oid,
-    RepositoryOpenFlags,
-};
+use git2::{Config, ErrorCode, ObjectFormat, ObjectType, Oid, RepositoryOpenFlags};
+use gix_ignore::glob::pattern::Case;
 use longreach_protocol::ops::MAX_SNAPSHOT;
 use longreach_protocol::{Code, Error, Result};
+
+use super::attributes::AttributeFiles;
+use super::ignore::Patterns;
 
 pub(super) const TREE: u32 = 0o040000;
 pub(super) const REGULAR: u32 = 0o100644;
@@ -62,18 +63,51 @@ pub(super) struct Repository {
     pub(super) library: git2::Repository,
     pub(super) format: ObjectFormat,
     pub(super) config: Config,
+    /// What a sparse checkout holds.
+    sparse: Option<Patterns>,
+    pub(super) attribute_files: AttributeFiles,
 }
 
 impl Repository {
     pub(super) fn open(root: &Path) -> Result<Self> {
-        let open = || {
-            let library = open(root)?;
-            let (format, config) = (library.object_format(), library.config()?.snapshot()?);
-            // Or a look at an attribute would load the real index, which is slow and may be refused.
-            library.set_index(&mut Index::new_ext(format)?)?;
-            Ok(Self { root: root.to_owned(), library, format, config })
+        let library = open(root).map_err(failed)?;
+        if library.workdir().and_then(crate::fs::identity_at) != crate::fs::identity_at(root) {
+            return Err(Error::new(
+                Code::NoRepository,
+                "its repository is bare, or has its worktree elsewhere",
+            )
+            .hint("name a place in that worktree"));
+        }
+        let (format, config) = (
+            library.object_format(),
+            library.config().and_then(|mut config| config.snapshot()).map_err(failed)?,
+        );
+        let mut this = Self {
+            root: root.to_owned(),
+            library,
+            format,
+            config,
+            sparse: None,
+            attribute_files: AttributeFiles::default(),
         };
-        open().map_err(failed)
+        if this.flag("core.sparseCheckout", false) {
+            this.sparse = Some(Patterns::read(&this.library.path().join("info/sparse-checkout")));
+        }
+        this.fall_back_on_attributes([])?;
+        Ok(this)
+    }
+
+    pub(super) fn is_sparse(&self) -> bool {
+        self.sparse.is_some()
+    }
+
+    /// The nearest of the path and its directories that a pattern matches decides.
+    pub(super) fn is_in_sparse_checkout(&self, path: &[u8]) -> bool {
+        self.sparse.as_ref().is_none_or(|patterns| {
+            let mut ends = [path.len()].into_iter().chain(memchr::memrchr_iter(b'/', path));
+            ends.find_map(|end| patterns.verdict(&path[..end], end < path.len(), Case::Sensitive))
+                .unwrap_or(false)
+        })
     }
 
     pub(super) fn setting(&self, name: &str) -> Option<String> {
@@ -82,12 +116,6 @@ impl Repository {
 
     pub(super) fn flag(&self, name: &str, default: bool) -> bool {
         self.config.get_bool(name).unwrap_or(default)
-    }
-
-    pub(super) fn attribute(&self, path: &[u8], name: &str) -> Result<AttrValue<'_>> {
-        let value =
-            self.library.get_attr_bytes(as_path(path), name, AttrCheckFlags::FILE_THEN_INDEX);
-        value.map(AttrValue::from_bytes).map_err(failed)
     }
 
     /// Whether Git gives its files other modes than the umask would.

@@ -4,9 +4,9 @@ use std::path::Path;
 
 use longreach_protocol::{Code, Error, Result};
 
-use super::index_file::IndexFile;
-use super::index_lock::{IndexLock, Update};
-use super::repository::Blob;
+use super::index_file::{IndexFile, Update};
+use super::index_lock::IndexLock;
+use super::repository::{Blob, REGULAR};
 use super::scope::Scope;
 use crate::change::IndexChange;
 use crate::dispatch::Context;
@@ -48,10 +48,16 @@ impl IndexRestoration {
             )
             .hint("edit it instead"));
         }
+        let intent_to_add = change.was_intent_to_add;
+        let blob = if intent_to_add {
+            Some(Blob { mode: REGULAR, id: repository.write_blob(b"")? })
+        } else {
+            before
+        };
         lock.prepare(
             &repository,
             &index,
-            &[Update { path: relative, blob: before, stat: None, skipped: false }],
+            &[Update { path: relative, blob, intent_to_add, ..Update::default() }],
         )?;
         Ok(Self(lock))
     }

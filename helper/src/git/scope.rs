@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use longreach_protocol::{Cancellation, Code, Error, Result};
 
-use super::index_file::IndexFile;
-use super::repository::{Repository, as_path};
+use super::index_file::{Entry, IndexFile};
+use super::repository::{Repository, SUBMODULE, as_path};
 use super::status::{self, Status};
 use super::worktree_around;
 use crate::change::real_path;
@@ -57,6 +57,25 @@ impl Scope {
 
     /// The files that may have changes. Fails if the scope is nothing that exists or that Git knows.
     pub(super) fn status(&self, index: &IndexFile, cancellation: &Cancellation) -> Result<Status> {
+        let mut above = memchr::memchr_iter(b'/', &self.relative)
+            .flat_map(|slash| index.at(&self.relative[..slash]));
+        if above.any(|entry| index.mode(entry) == SUBMODULE) {
+            return Err(Error::new(
+                Code::NoRepository,
+                "it is in a submodule that is not checked out",
+            )
+            .hint("run `git submodule update --init`"));
+        }
+        let files =
+            index.entries.iter().filter(|entry| index.path(entry).ends_with(b".gitattributes"));
+        let is_lacking = |entry: &&Entry| {
+            !self.repository.root.join(as_path(index.path(entry))).exists()
+                && !entry.is_conflicted()
+        };
+        self.repository.fall_back_on_attributes(
+            files.filter(is_lacking).map(|entry| (index.path(entry), index.blob(entry))),
+        )?;
+
         let mut status = status::status(&self.repository, index, &self.relative, cancellation)?;
         if status.candidates.is_empty()
             && let Err(error) =

@@ -26,7 +26,9 @@ pub(crate) fn replacing_matcher(query: &Query, options: &SearchOptions) -> Resul
         Query::Regex(pattern) => (pattern, false),
         _ => return refuse("this kind of query finds no text to replace"),
     };
-    let mut builder = builder(options.case, options.word);
+    // `name` must not overwrite `NAME` unasked.
+    let case = if options.case == Case::Smart { Case::Sensitive } else { options.case };
+    let mut builder = builder(case, options.word);
     builder
         .crlf(true)
         .line_terminator(Some(b'\n'))

@@ -1,9 +1,8 @@
 //! Finds and scans what a copy or move is to take.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
-use ignore::{IncrementalIgnore, WalkBuilder};
 use longreach_protocol::ops::{Consent, Export, Remarks, Source, SourcePath, Verb};
 use longreach_protocol::{ByteString, Code, Entry, Error, Kind, Result};
 use nix::fcntl::AtFlags;
@@ -13,7 +12,7 @@ use super::glob;
 use super::manifest::{MAX_ENTRIES, too_many_entries};
 use crate::dispatch::Context;
 use crate::fs::{self, Anchor, PathFilter, Tree, Visitor};
-use crate::git::Trackings;
+use crate::git::Ignored;
 use crate::policy::{self, Doomed, Policy, Purpose, Recovery};
 
 pub(super) struct SourceTree {
@@ -159,34 +158,6 @@ impl Sources {
 
 fn special_file(path: &Path) -> Error {
     Error::new(Code::WrongKind, "a FIFO, socket or device cannot be transferred").at(path)
-}
-
-/// What Git ignores below a root, which need not be in a repository.
-struct Ignored {
-    root: PathBuf,
-    rules: Vec<IncrementalIgnore>,
-    tracking: Trackings,
-}
-
-impl Ignored {
-    fn new(root: PathBuf) -> Self {
-        let mut builder = WalkBuilder::new(&root);
-        // Outside a repository, no ignore file above the root has a say.
-        let in_repository = crate::git::worktree_around(&root).is_some();
-        builder
-            .hidden(false)
-            .ignore(false)
-            .require_git(in_repository)
-            .parents(in_repository)
-            .current_dir(&root);
-        Self { rules: builder.build_matchers(), root, tracking: Trackings::default() }
-    }
-
-    /// No rule makes Git ignore what it tracks.
-    fn covers(&mut self, relative: &Path, is_directory: bool) -> bool {
-        self.rules[0].matched(relative, is_directory).is_ignore()
-            && self.tracking.covers(&self.root.join(relative)) != Some(true)
-    }
 }
 
 struct Selector<'a> {

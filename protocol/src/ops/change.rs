@@ -107,8 +107,8 @@ pub enum ChangeJob {
         guard: Guard,
         edits: Vec<Edit>,
     },
-    /// The path is a directory.
-    Patch(Vec<FilePatch>),
+    /// Diffs, one after another. The path is a directory.
+    Patch(Vec<Vec<FilePatch>>),
     /// Takes back the last change.
     Undo,
 }

@@ -2,6 +2,7 @@
 
 mod names;
 
+use std::collections::HashSet;
 use std::iter::Peekable;
 
 use longreach_protocol::ops::{FilePatch, LineRole, PatchAction, PatchHunk, PatchMode};
@@ -12,7 +13,9 @@ use crate::{Code, Error, Result};
 /// A unified diff of one or more files, for [`Client::patch`](crate::Client::patch).
 #[derive(Clone, Debug)]
 pub struct Patch {
-    pub(super) files: Vec<FilePatch>,
+    /// One for each commit of a series.
+    pub(super) diffs: Vec<Vec<FilePatch>>,
+    omissions: Vec<String>,
 }
 
 impl Patch {
@@ -31,16 +34,47 @@ impl Patch {
             .split_inclusive(|byte| *byte == b'\n')
             .collect();
         let mut parser = Parser { lines: lines.into_iter().peekable(), number: 0, strip };
-        let mut files = Vec::new();
+        let (mut diffs, mut omissions, mut touched) =
+            (vec![Vec::new()], Vec::new(), HashSet::new());
         while let Some(line) = parser.next() {
-            files.extend(parser.file(line)?);
+            let file = if starts_commit(line) { None } else { parser.file(line)? };
+            // One diff never renames a file that it also changes, so this is the next.
+            let is_next = |file: &FilePatch| matches!(&file.action, PatchAction::Rename { from } if touched.contains(from));
+            if starts_commit(line) || file.as_ref().is_some_and(is_next) {
+                parser.skip_message(line);
+                diffs.push(Vec::new());
+                touched.clear();
+            } else if ["Only in ", "Symbolic links ", "File "]
+                .iter()
+                .any(|start| line.starts_with(start.as_bytes()))
+            {
+                omissions.push(String::from_utf8_lossy(bare(line)).into_owned());
+            }
+            let changed = file
+                .iter()
+                .filter(|file| matches!(file.action, PatchAction::Modify | PatchAction::Create));
+            touched.extend(changed.flat_map(|file| file.paths.clone()));
+            diffs.last_mut().expect("there is one").extend(file);
         }
-        if files.is_empty() {
+        diffs.retain(|files| !files.is_empty());
+        if diffs.is_empty() {
             return Err(Error::invalid("there is no unified diff in the input")
                 .with_hint("give it what `git diff` or `diff -u` prints, without colours"));
         }
-        Ok(Self { files })
+        Ok(Self { diffs, omissions })
     }
+
+    /// The lines in which `diff -r` names a difference without describing it. The patch cannot
+    /// apply those.
+    pub fn omissions(&self) -> &[String] {
+        &self.omissions
+    }
+}
+
+/// The first line of a mail from `git format-patch`, or of a commit in `git log`.
+fn starts_commit(line: &[u8]) -> bool {
+    let rest = line.strip_prefix(b"From ").or(line.strip_prefix(b"commit "));
+    rest.and_then(|rest| rest.get(..40)).is_some_and(|id| id.iter().all(u8::is_ascii_hexdigit))
 }
 
 struct Parser<'a> {
@@ -66,6 +100,16 @@ impl<'a> Parser<'a> {
     fn after(&mut self, start: &str) -> Option<&'a [u8]> {
         let rest = self.lines.peek()?.strip_prefix(start.as_bytes())?;
         self.next().map(|_| bare(rest))
+    }
+
+    /// Passes over the message of the commit that `first` starts, if it does, whatever that quotes.
+    fn skip_message(&mut self, first: &[u8]) {
+        let is_message = |line: &&[u8]| {
+            bare(line) != b"---" && !line.starts_with(b"diff --") && !starts_commit(line)
+        };
+        while starts_commit(first) && self.lines.peek().is_some_and(is_message) {
+            self.next();
+        }
     }
 
     fn fault(&self, why: &str) -> Error {
@@ -279,17 +323,20 @@ mod tests {
     #[test]
     fn a_patch_reads_the_same_however_it_was_saved() {
         let clean = format!("diff --git a/f b/f\nindex 1..2 100644\n--- a/f\n+++ b/f\n{BODY}");
-        let expected = Patch::parse(clean.as_bytes(), None).unwrap().files;
+        let expected = Patch::parse(clean.as_bytes(), None).unwrap().diffs;
         for saved in [
             clean.replace('\n', "\r\n"),
             format!("\u{feff}{clean}"),
             clean.trim_end().into(),
             clean.replace("\n \n", "\n\n"),
-            format!("From 1 Mon\nSubject: x\n\n- a list\n---\n f | 2 +-\n\n{clean}-- \n2.47.3\n"),
+            format!(
+                "From {:040} Mon\n\nBinary files a and b differ\n---\n f | 2 +-\n\n{clean}-- \n2.47.3\n",
+                1
+            ),
             format!("```diff\n--- f.orig\t2027-01-01\n+++ f\t2027-01-02\n{BODY}```\n")
                 .replace("f.orig", "f"),
         ] {
-            assert_eq!(Patch::parse(saved.as_bytes(), None).unwrap().files, expected, "{saved}");
+            assert_eq!(Patch::parse(saved.as_bytes(), None).unwrap().diffs, expected, "{saved}");
         }
     }
 

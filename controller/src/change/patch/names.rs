@@ -13,10 +13,7 @@ impl Name {
     pub(super) fn parse(text: &[u8]) -> Self {
         let tab = text.iter().position(|byte| *byte == b'\t').unwrap_or(text.len());
         let (path, rest) = unquote(text).unwrap_or((text[..tab].to_vec(), &text[tab..]));
-        Self {
-            path,
-            is_from_epoch: rest.starts_with(b"\t1970-01-01") || rest.starts_with(b"\t1969-12-31"),
-        }
+        Self { path, is_from_epoch: is_epoch(rest).unwrap_or(false) }
     }
 
     fn is_null(&self) -> bool {
@@ -26,6 +23,25 @@ impl Name {
     pub(super) fn is_absent(&self) -> bool {
         self.is_null() || self.is_from_epoch
     }
+}
+
+/// Whether a time such as `1969-12-31 19:00:00.000000000 -0500` is exactly the epoch.
+fn is_epoch(time: &[u8]) -> Option<bool> {
+    let [date, clock, zone] = str::from_utf8(time).ok()?.split_whitespace().collect::<Vec<_>>()[..]
+    else {
+        return None;
+    };
+    let day =
+        [("1970-01-01", 0), ("1969-12-31", -1)].into_iter().find(|(known, _)| *known == date)?.1;
+    let (hours, minutes, zone) = (
+        clock.get(..2)?.parse::<i32>().ok()?,
+        clock.get(3..5)?.parse::<i32>().ok()?,
+        zone.parse::<i32>().ok()?,
+    );
+    Some(
+        (day * 24 + hours) * 60 + minutes == zone / 100 * 60 + zone % 100
+            && clock[5..].bytes().all(|byte| b":0.".contains(&byte)),
+    )
 }
 
 /// The bytes of a quoted name, and what follows it.
@@ -92,6 +108,21 @@ pub(super) fn candidates(old: &Name, new: &Name, strip: Option<usize>) -> Vec<By
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_the_epoch_itself_means_that_a_file_is_absent() {
+        for (time, expected) in [
+            ("1970-01-01 05:30:00.000 +0530", true),
+            ("1969-12-31 19:00:00 -0500", true),
+            ("1970-01-01 00:00:01.000 +0000", false),
+        ] {
+            assert_eq!(
+                Name::parse(format!("f\t{time}").as_bytes()).is_absent(),
+                expected,
+                "{time}"
+            );
+        }
+    }
 
     #[test]
     fn names_lead_to_the_file_that_is_meant() {

@@ -66,13 +66,11 @@ fn print(file: &FileChange, detail: Detail, output: &mut Output) -> Result<(), F
     let is_held_back = detail != Detail::DryRun
         && file.action != FileAction::Unchanged
         && file.effect == Effect::NotApplied;
-    if detail != Detail::Summary
-        && !is_held_back
-        && !file.diff.text.is_empty()
-        && file.partner.is_none()
-    {
-        let name = |absent| {
-            if file.action == absent { b"/dev/null".to_vec() } else { output.spell(&file.location) }
+    if detail != Detail::Summary && !is_held_back && !file.diff.text.is_empty() {
+        let name = |absent| match &file.partner {
+            Some(from) if absent == FileAction::Created => output.spell(from),
+            _ if file.action == absent => b"/dev/null".to_vec(),
+            _ => output.spell(&file.location),
         };
         for line in [
             [b"--- ", &name(FileAction::Created)[..]].concat(),
@@ -118,7 +116,7 @@ fn summary(file: &FileChange, dry_run: bool, is_held_back: bool) -> Option<Strin
     let DiffText { added, removed, .. } = file.diff;
     let remarks = [
         (file.replacements > 1).then(|| plural(file.replacements, "replacement", "replacements")),
-        (added + removed > 0 && file.partner.is_none()).then(|| format!("+{added} -{removed}")),
+        (added + removed > 0).then(|| format!("+{added} -{removed}")),
         file.in_place.then(|| "written in place".into()),
         file.version.map(|version| format!("version {version}")),
     ];

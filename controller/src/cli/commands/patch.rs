@@ -2,7 +2,7 @@ use std::ffi::OsString;
 
 use super::change_view::{self, Detail};
 use super::{Context, Outcome};
-use crate::{ChangeOptions, Place};
+use crate::{ChangeOptions, Code, Error, Place};
 
 /// Apply the unified diff on stdin
 ///
@@ -31,6 +31,12 @@ impl Patch {
             &client.unless_interrupted(change_view::read_stdin()).await?,
             self.strip,
         )?;
+        for line in patch.omissions() {
+            output.note(&Error::new(
+                Code::Incomplete,
+                format!("the diff does not describe this (see `diff -N`): {line}"),
+            ))?;
+        }
         let result = client
             .patch(&directory, &patch, ChangeOptions { dry_run: self.dry_run, yes: *yes })
             .await;

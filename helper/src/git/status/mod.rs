@@ -60,7 +60,7 @@ pub(super) fn status(
         let blob = entry.filter(|entry| !entry.is_intent_to_add()).map(|entry| index.blob(entry));
         let worktree = match entry {
             Some(entry) if entry.is_conflicted() => Sighting::Conflicted,
-            Some(entry) if entry.is_skipped() => Sighting::Skipped,
+            Some(entry) if entry.is_skipped() && !sightings.contains_key(path) => Sighting::Skipped,
             _ => sightings.get(path).copied().unwrap_or(if entry.is_some() {
                 Sighting::Clean
             } else {

@@ -1,12 +1,11 @@
 //! Compares the worktree with the index, in parallel, and finds the untracked files.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::Path;
 
 use git2::{ObjectFormat, ObjectType, Oid};
-use ignore::{IncrementalIgnore, WalkBuilder};
 use longreach_protocol::ops::MAX_SNAPSHOT;
 use longreach_protocol::{Cancellation, Error, Kind, Metadata, Result};
 use nix::fcntl::{AT_FDCWD, OFlag};
@@ -14,10 +13,11 @@ use parking_lot::Mutex;
 use rayon::prelude::*;
 
 use super::{Sighting, children, prefix};
+use crate::git::ignore::IgnoreRules;
 use crate::git::index_file::{Entry, IndexFile};
 use crate::git::repository::{EXECUTABLE, REGULAR, Repository, SUBMODULE, SYMLINK, as_path};
 use crate::read::snapshot;
-use crate::{fs, settings};
+use crate::{fs, platform};
 
 type Sightings = BTreeMap<Vec<u8>, Sighting>;
 
@@ -30,7 +30,14 @@ pub(super) fn differences(
 ) -> Result<(Sightings, Vec<Error>)> {
     let (root, format, minds_modes) =
         (&*repository.root, repository.format, repository.flag("core.fileMode", true));
-    let scan = Scan { index, format, minds_modes, cancellation, findings: Mutex::default() };
+    let scan = Scan {
+        index,
+        format,
+        minds_modes,
+        is_sparse: repository.is_sparse(),
+        cancellation,
+        findings: Mutex::default(),
+    };
     let (at_scope, below) = (index.at(scope), index.with_prefix(&index.entries, &prefix(scope)));
     let path = root.join(as_path(scope));
     // The scope's parents are free of links, so its whole path can stand for its name.
@@ -43,36 +50,14 @@ pub(super) fn differences(
     cancellation.check()?;
 
     let mut findings = scan.findings.into_inner();
-    let mut rules = (!findings.strangers.is_empty()).then(|| ignore_rules(repository)).flatten();
-    while let Some((path, rules)) = findings.strangers.pop().zip(rules.as_mut()) {
+    let mut rules = IgnoreRules::new(root, Some(repository));
+    while let Some(path) = findings.strangers.pop() {
         cancellation.check()?;
-        if let Err(error) = findings.examine(root, &path, rules) {
+        if let Err(error) = findings.examine(root, &path, &mut rules) {
             findings.unreadable.push(Error::io("read it", error).at(as_path(&path)));
         }
     }
     Ok((findings.sightings, findings.unreadable))
-}
-
-fn ignore_rules(repository: &Repository) -> Option<IncrementalIgnore> {
-    let mut builder = WalkBuilder::new(&repository.root);
-    builder
-        .hidden(false)
-        .ignore(false)
-        .parents(false)
-        .git_global(false)
-        .current_dir(&repository.root);
-    builder.ignore_case_insensitive(repository.flag("core.ignoreCase", false));
-    let default = || {
-        settings::xdg_directory("XDG_CONFIG_HOME", &settings::home().join(".config"))
-            .join("git/ignore")
-    };
-    // Mostly there is no such file.
-    builder.add_ignore(
-        repository
-            .root
-            .join(repository.config.get_path("core.excludesFile").unwrap_or_else(|_| default())),
-    );
-    builder.build_matchers().pop()
 }
 
 #[derive(Default)]
@@ -88,15 +73,14 @@ impl Findings {
         &mut self,
         root: &Path,
         path: &[u8],
-        rules: &mut IncrementalIgnore,
+        rules: &mut IgnoreRules,
     ) -> std::io::Result<()> {
         let absolute = root.join(as_path(path));
         let Some(Metadata { kind, .. }) = lookup(AT_FDCWD.as_fd(), &absolute)? else {
             return Ok(());
         };
         match kind {
-            _ if kind == Kind::Special
-                || rules.matched(as_path(path), kind == Kind::Directory).is_ignore() => {}
+            _ if kind == Kind::Special || rules.ignores(path, kind == Kind::Directory) => {}
             // Another repository counts as one thing.
             Kind::Directory if crate::git::worktree_around(&absolute) != Some(&absolute) => {
                 let names = fs::names(fs::open_directory(AT_FDCWD, &absolute)?)?;
@@ -124,13 +108,14 @@ struct Scan<'a> {
     index: &'a IndexFile,
     format: ObjectFormat,
     minds_modes: bool,
+    is_sparse: bool,
     cancellation: &'a Cancellation,
     findings: Mutex<Findings>,
 }
 
 impl Scan<'_> {
     fn saw(&self, entry: &Entry, sighting: Sighting) {
-        if !entry.is_skipped() {
+        if !entry.is_skipped() || sighting == Sighting::Suspect {
             self.findings.lock().sightings.insert(self.index.path(entry).to_vec(), sighting);
         }
     }
@@ -142,11 +127,9 @@ impl Scan<'_> {
     /// Scans the directory `name`, whose `entries` start with `prefix`.
     fn directory(&self, parent: BorrowedFd, name: &Path, prefix: &[u8], entries: &[Entry]) {
         let own_path = prefix.strip_suffix(b"/").unwrap_or(prefix);
-        let mut listing = match fs::open(parent, name, OFlag::O_RDONLY | OFlag::O_DIRECTORY)
-            .and_then(|opened| Ok(nix::dir::Dir::from_fd(opened.into())?))
-        {
+        let directory = match fs::open(parent, name, OFlag::O_RDONLY | OFlag::O_DIRECTORY) {
             _ if self.cancellation.is_cancelled() => return,
-            Ok(listing) => listing,
+            Ok(directory) => directory,
             Err(error) if error.kind() == ErrorKind::PermissionDenied => {
                 return self.failed(own_path, error);
             }
@@ -157,27 +140,34 @@ impl Scan<'_> {
             }
         };
         let children: Vec<_> = children(self.index, entries, prefix.len()).collect();
-        let known: HashSet<_> =
+        let known: foldhash::HashSet<_> =
             children.iter().map(|(name, _)| name.strip_suffix(b"/").unwrap_or(name)).collect();
-        for entry in listing.iter() {
-            match entry.as_ref().map(|entry| entry.file_name().to_bytes()) {
-                Ok(b"." | b".." | b".git") => {}
-                Ok(name) if known.contains(name) => {}
-                Ok(name) => self.findings.lock().strangers.push([prefix, name].concat()),
-                Err(error) => return self.failed(own_path, (*error).into()),
+        let listed = platform::for_each_name(&directory, |name| {
+            if !matches!(name, b"." | b".." | b".git") && !known.contains(name) {
+                self.findings.lock().strangers.push([prefix, name].concat());
             }
+        });
+        if let Err(error) = listed {
+            return self.failed(own_path, error);
         }
-        let directory = listing.as_fd();
-        children.par_iter().for_each(|(name, entries)| match name.strip_suffix(b"/") {
-            Some(bare) => {
-                self.directory(directory, as_path(bare), &[prefix, name].concat(), entries)
-            }
-            None => self.file(directory, as_path(name), &entries[0]),
+        let (directories, files): (Vec<_>, Vec<_>) =
+            children.into_iter().partition(|(name, _)| name.ends_with(b"/"));
+        files
+            .par_iter()
+            .with_min_len(64)
+            .for_each(|(name, entries)| self.file(directory.as_fd(), as_path(name), &entries[0]));
+        directories.par_iter().for_each(|(name, entries)| {
+            self.directory(
+                directory.as_fd(),
+                as_path(&name[..name.len() - 1]),
+                &[prefix, name].concat(),
+                entries,
+            );
         });
     }
 
     fn file(&self, directory: BorrowedFd, name: &Path, entry: &Entry) {
-        if entry.is_skipped() {
+        if entry.is_skipped() && !(self.is_sparse && entry.is_left_out()) {
             return;
         }
         let (path, mode) = (self.index.path(entry), self.index.mode(entry));

@@ -107,7 +107,7 @@ pub(in crate::cli) struct Search {
     #[arg(short = '0', long)]
     null: bool,
 
-    /// Show what replacing each match with this would do; after a regex, $1 and ${name} are its groups
+    /// Show what replacing each match, in its exact case unless -i, with this would do; after a regex, $1 and ${name} are its groups
     #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true, conflicts_with_all = ["files_with_matches", "count", "limit"])]
     replace: Option<String>,
 
@@ -130,7 +130,13 @@ impl Search {
             .filter(|_| is_plain)
             .and_then(|query| query.to_str()?.strip_prefix("process:"));
         if let Some(text) = process.filter(|text| !text.starts_with(':')) {
-            return process_view::search(text, &self.words[1..], self.limit, context).await;
+            if self.case_sensitive || self.word_regexp || self.files_with_matches || self.count {
+                return Err(
+                    Error::invalid("a search for processes takes only -i and --limit").into()
+                );
+            }
+            let text = if self.ignore_case { text.to_lowercase() } else { text.to_owned() };
+            return process_view::search(&text, &self.words[1..], self.limit, context).await;
         }
         let query = self.take_query()?;
         let mut places = places(&self.words)?;

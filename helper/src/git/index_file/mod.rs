@@ -1,8 +1,10 @@
-//! Reads Git's index file, as gitformat-index(5) describes it.
+//! Git's index file, as gitformat-index(5) describes it.
 //!
-//! libgit2 writes it, but is not used to read it: it is slow at that, and shows neither the
-//! cached trees, which spare a comparison with HEAD most of its work, nor the extensions that it
-//! would write back stale.
+//! libgit2 is not used for this. It takes several times as long as all the rest of a `stage` in a
+//! large repository, writes back extensions that have become stale, and does not show the cached
+//! trees, which spare a comparison with HEAD most of its work.
+
+mod write;
 
 use std::collections::HashMap;
 use std::io::{ErrorKind, Read};
@@ -11,13 +13,15 @@ use std::ops::Range;
 use git2::{ObjectFormat, Oid};
 use longreach_protocol::{Code, Error, Metadata, Result};
 
+pub(super) use write::Update;
+
 use super::repository::{Blob, Repository};
 use crate::fs;
 
-pub(super) const ASSUME_UNCHANGED: u16 = 0x8000;
+const ASSUME_UNCHANGED: u16 = 0x8000;
 const EXTENDED: u16 = 0x4000;
 const STAGE: u16 = 0x3000;
-pub(super) const SKIP_WORKTREE: u16 = 0x4000;
+const SKIP_WORKTREE: u16 = 0x4000;
 const INTENT_TO_ADD: u16 = 0x2000;
 
 /// The places of an entry's 32-bit fields.
@@ -31,10 +35,10 @@ const FIELDS: usize = 10;
 pub(super) struct Entry {
     /// Where it starts in the file.
     offset: usize,
-    /// Its place in `paths`.
+    /// Its place in the file, or for version 4 in `paths`.
     path: Range<usize>,
-    pub(super) flags: u16,
-    pub(super) extended_flags: u16,
+    flags: u16,
+    extended_flags: u16,
 }
 
 impl Entry {
@@ -46,6 +50,11 @@ impl Entry {
         self.extended_flags & INTENT_TO_ADD != 0
     }
 
+    /// In a sparse checkout, such a file counts again once it is there.
+    pub(super) fn is_left_out(&self) -> bool {
+        self.flags & ASSUME_UNCHANGED == 0 && self.extended_flags & SKIP_WORKTREE != 0
+    }
+
     /// Git has been told not to look at its file.
     pub(super) fn is_skipped(&self) -> bool {
         self.flags & ASSUME_UNCHANGED != 0 || self.extended_flags & SKIP_WORKTREE != 0
@@ -55,11 +64,13 @@ impl Entry {
 #[derive(Default)]
 pub(super) struct IndexFile {
     bytes: Vec<u8>,
+    /// The paths of version 4, spelled out.
     paths: Vec<u8>,
     /// Sorted by path.
     pub(super) entries: Vec<Entry>,
     /// Each with its signature and its length.
     extensions: Vec<Range<usize>>,
+    version: u32,
     id_length: usize,
     /// `None` if there is no such file yet.
     pub(super) metadata: Option<Metadata>,
@@ -92,6 +103,8 @@ impl IndexFile {
         let u16_at = |at: usize| Some(u16::from_be_bytes(*bytes.get(at..)?.first_chunk()?));
         let version =
             u32_at(4).filter(|version| bytes.starts_with(b"DIRC") && (2..=4).contains(version))?;
+        self.version = version as u32;
+        self.entries.reserve(u32_at(8)?.min(bytes.len()));
         let (mut at, mut previous) = (12, 0..0);
         for _ in 0..u32_at(8)? {
             let (offset, start) = (at, self.paths.len());
@@ -112,13 +125,13 @@ impl IndexFile {
                 );
             }
             let length = memchr::memchr(0, bytes.get(at..)?)?;
-            self.paths.extend_from_slice(&bytes[at..at + length]);
-            at = if version == 4 {
-                at + length + 1
+            if version == 4 {
+                self.paths.extend_from_slice(&bytes[at..at + length]);
+                (previous, at) = (start..self.paths.len(), at + length + 1);
             } else {
-                offset + (at - offset + length + 1).next_multiple_of(8)
-            };
-            previous = start..self.paths.len();
+                (previous, at) =
+                    (at..at + length, offset + (at - offset + length + 1).next_multiple_of(8));
+            }
             self.entries.push(Entry { offset, path: previous.clone(), flags, extended_flags });
         }
         while at < bytes.len() {
@@ -134,7 +147,7 @@ impl IndexFile {
     }
 
     pub(super) fn path(&self, entry: &Entry) -> &[u8] {
-        &self.paths[entry.path.clone()]
+        &(if self.version == 4 { &self.paths } else { &self.bytes })[entry.path.clone()]
     }
 
     fn field(&self, entry: &Entry, field: usize) -> u32 {
@@ -193,64 +206,62 @@ impl IndexFile {
             .is_some_and(|index| self.field(entry, MODIFIED) >= index.modified.seconds as u32)
     }
 
-    /// The tree that each directory's entries amount to, where Git has worked that out. A
-    /// directory's key ends in a slash, but for the root's, which is empty.
-    pub(super) fn cached_trees(&self) -> HashMap<Vec<u8>, Oid> {
-        let mut trees = HashMap::new();
-        let extension = self
+    fn extension(&self, signature: &[u8]) -> Option<&[u8]> {
+        let found = self
             .extensions
             .iter()
-            .find(|extension| self.bytes[extension.start..].starts_with(b"TREE"));
-        let mut rest =
-            extension.map_or(&[][..], |extension| &self.bytes[extension.start + 8..extension.end]);
+            .find(|extension| self.bytes[extension.start..].starts_with(signature))?;
+        Some(&self.bytes[found.start + 8..found.end])
+    }
+
+    /// The tree that each directory's entries amount to, where Git has worked that out, by the
+    /// start of the paths in it.
+    pub(super) fn cached_trees(&self) -> HashMap<Vec<u8>, Oid> {
+        self.cached_tree_list()
+            .filter_map(|tree| Some((tree.prefix, Oid::from_bytes(tree.id).ok()?)))
+            .collect()
+    }
+
+    fn cached_tree_list(&self) -> impl Iterator<Item = CachedTree<'_>> {
         // The open directories, each with how many of its subdirectories are still to come.
-        let mut open = Vec::<(Vec<u8>, u64)>::new();
-        let mut next = || {
+        let (mut rest, mut open) =
+            (self.extension(b"TREE").unwrap_or_default(), Vec::<(Vec<u8>, u64)>::new());
+        std::iter::from_fn(move || {
             let (name, counts) = rest.split_at(memchr::memchr(0, rest)?);
             let (counts, after) = counts.split_at(memchr::memchr(b'\n', counts)? + 1);
             let (entries, subdirectories) =
                 str::from_utf8(&counts[1..]).ok()?.trim_end().split_once(' ')?;
-            let (id, after) = after.split_at_checked(if entries.starts_with('-') {
-                0
-            } else {
-                self.id_length
-            })?;
+            let (id, subdirectories) = (
+                after.get(..if entries.starts_with('-') { 0 } else { self.id_length })?,
+                subdirectories.parse().ok()?,
+            );
             while open.pop_if(|(_, left)| *left == 0).is_some() {}
-            let path = open.last_mut().map_or(Vec::new(), |(parent, left)| {
+            let prefix = open.last_mut().map_or(Vec::new(), |(parent, left)| {
                 *left -= 1;
                 [parent, name, b"/"].concat()
             });
-            trees.extend(Oid::from_bytes(id).ok().map(|id| (path.clone(), id)));
-            open.push((path, subdirectories.parse().ok()?));
-            rest = after;
-            Some(())
-        };
-        while next().is_some() {}
-        trees
+            open.push((prefix.clone(), subdirectories));
+            Some(CachedTree {
+                bytes: rest.split_off(..name.len() + counts.len() + id.len())?,
+                prefix,
+                name,
+                subdirectories,
+                id,
+            })
+        })
     }
 
     pub(super) fn bytes(&self) -> &[u8] {
         &self.bytes
     }
+}
 
-    /// The file as libgit2 can be trusted with it: without the extensions that it would not keep up
-    /// to date, with no size for the entries that `smudge` picks, and with the checksum of none.
-    pub(super) fn for_libgit2(&self, smudge: impl Fn(&Entry) -> bool) -> Vec<u8> {
-        let end =
-            self.extensions.first().map_or(self.bytes.len() - self.id_length, |first| first.start);
-        let mut bytes = self.bytes[..end].to_vec();
-        for entry in self.entries.iter().filter(|entry| smudge(entry)) {
-            bytes[entry.offset + 4 * SIZE..][..4].fill(0);
-        }
-        let extensions = self.extensions.iter().map(|extension| &self.bytes[extension.clone()]);
-        bytes.extend(
-            extensions
-                .filter(|extension| {
-                    [b"TREE", b"REUC"].iter().any(|kept| extension.starts_with(*kept))
-                })
-                .flatten(),
-        );
-        bytes.resize(bytes.len() + self.id_length, 0);
-        bytes
-    }
+/// One directory in the extension `TREE`.
+struct CachedTree<'a> {
+    bytes: &'a [u8],
+    prefix: Vec<u8>,
+    name: &'a [u8],
+    subdirectories: u64,
+    /// Empty if it is out of date.
+    id: &'a [u8],
 }

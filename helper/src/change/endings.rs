@@ -1,0 +1,22 @@
+//! Line endings.
+
+/// `text` with `ending` in the place of each LF or CRLF.
+fn with_ending(text: &[u8], ending: &[u8]) -> Vec<u8> {
+    let (mut converted, mut start) = (Vec::with_capacity(text.len()), 0);
+    for newline in memchr::memchr_iter(b'\n', text) {
+        let line = &text[start..newline];
+        converted.extend_from_slice(line.strip_suffix(b"\r").unwrap_or(line));
+        converted.extend_from_slice(ending);
+        start = newline + 1;
+    }
+    converted.extend_from_slice(&text[start..]);
+    converted
+}
+
+pub(crate) fn to_crlf(text: &[u8]) -> Vec<u8> {
+    with_ending(text, b"\r\n")
+}
+
+pub(crate) fn to_lf(text: &[u8]) -> Vec<u8> {
+    with_ending(text, b"\n")
+}
