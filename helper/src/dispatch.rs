@@ -81,6 +81,11 @@ impl Helper {
         self.server.cancel_all();
     }
 
+    /// Whether an operation that can change something is running.
+    pub fn is_changing(&self) -> bool {
+        self.server.is_changing()
+    }
+
     pub fn is_idle(&self) -> bool {
         self.server.is_idle()
     }

@@ -54,7 +54,9 @@ async fn serve(executable: PathBuf) -> Result<(), Failure> {
     let helper = Helper::new(link.clone(), executable);
     write_greeting(&mut writer, &Ok(helper.hello())).await?;
     helper.prune();
-    let driver = LinkDriver { reader, writer, watches_for_silence: false };
+    // A silent controller may only be suspended. But a change holds locks, which the next attempt
+    // needs long before sshd would notice that the link is dead.
+    let driver = LinkDriver { reader, writer, minds_silence: || helper.is_changing() };
     driver.run(link, |frame| helper.deliver(frame)).await;
 
     // Cancelled work gets a moment to put back what it had set aside.

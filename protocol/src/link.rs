@@ -145,22 +145,21 @@ impl FrameSink for Link {
 }
 
 /// Moves a [`Link`]'s frames.
-pub struct LinkDriver<R, W> {
+pub struct LinkDriver<R, W, S> {
     pub reader: R,
     pub writer: W,
-    /// Give up when the other end has been silent for 15 to 20 seconds. A server does not: its
-    /// client may only be suspended.
-    pub watches_for_silence: bool,
+    /// Is asked whether to give up once the other end has been silent for 15 to 20 seconds.
+    pub minds_silence: S,
 }
 
-impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> LinkDriver<R, W> {
+impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin, S: Fn() -> bool> LinkDriver<R, W, S> {
     /// Sends what is queued on `link` and hands arriving frames to `deliver`, until either fails.
     /// Returns why the link ended.
     pub async fn run(self, link: Arc<Link>, deliver: impl FnMut(Frame) -> Result<()>) -> Error {
         let error = tokio::select! {
             biased;
             Err(error) = link.read_from(self.reader, deliver) => error,
-            error = link.beat(self.watches_for_silence) => error,
+            error = link.beat(self.minds_silence) => error,
             Err(error) = link.write_to(self.writer) => Error::connection_lost(error.to_string()),
         };
         *link.state.lock() = State { closed: true, ..State::default() };
@@ -211,13 +210,14 @@ impl Link {
         }
     }
 
-    async fn beat(&self, watches_for_silence: bool) -> Error {
+    async fn beat(&self, minds_silence: impl Fn() -> bool) -> Error {
         let mut beats = tokio::time::interval_at(Instant::now() + HEARTBEAT, HEARTBEAT);
         beats.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             {
+                let minds = minds_silence();
                 let mut state = self.state.lock();
-                if watches_for_silence && state.silent_beats > SILENT_BEATS {
+                if minds && state.silent_beats > SILENT_BEATS {
                     return Error::connection_lost("the other end has stopped answering");
                 }
                 // While a ping waits behind a slow upload, an acknowledgement is the sign of life.
@@ -276,7 +276,7 @@ mod tests {
         let (near, _far) = tokio::io::duplex(1024);
         let (reader, writer) = tokio::io::split(near);
         let start = Instant::now();
-        let driver = LinkDriver { reader, writer, watches_for_silence: true };
+        let driver = LinkDriver { reader, writer, minds_silence: || true };
         assert_eq!(driver.run(Arc::default(), |_| Ok(())).await.code, Code::ConnectionLost);
         assert_eq!(start.elapsed(), Duration::from_secs(20));
     }
@@ -285,7 +285,7 @@ mod tests {
     async fn an_idle_link_stays_up() {
         let run = |pipe| {
             let (reader, writer) = tokio::io::split(pipe);
-            LinkDriver { reader, writer, watches_for_silence: true }.run(Arc::default(), |_| Ok(()))
+            LinkDriver { reader, writer, minds_silence: || true }.run(Arc::default(), |_| Ok(()))
         };
         let (near, far) = tokio::io::duplex(1024);
         let either = async {

@@ -1,6 +1,6 @@
 //! The end of a connection that answers streams.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -16,6 +16,8 @@ pub struct Server {
     sink: Arc<dyn FrameSink>,
     in_process: bool,
     open: Mutex<HashMap<StreamId, Port>>,
+    /// Those of them that can change something.
+    changing: Mutex<HashSet<StreamId>>,
 }
 
 /// A stream that has been opened and must be answered.
@@ -36,7 +38,7 @@ struct Ending {
 impl Server {
     /// A server whose frames go to `sink`, which is a session in this process if `in_process`.
     pub fn new(sink: Arc<dyn FrameSink>, in_process: bool) -> Arc<Self> {
-        Arc::new(Self { sink, in_process, open: Mutex::default() })
+        Arc::new(Self { sink, in_process, open: Mutex::default(), changing: Mutex::default() })
     }
 
     /// Takes a frame from the other end, and returns the request if it starts a stream. After an
@@ -85,6 +87,10 @@ impl Server {
         self.open.lock().values_mut().for_each(Port::cancel);
     }
 
+    pub fn is_changing(&self) -> bool {
+        !self.changing.lock().is_empty()
+    }
+
     pub fn is_idle(&self) -> bool {
         self.open.lock().is_empty()
     }
@@ -98,6 +104,7 @@ impl Exchange {
         handler: impl FnOnce(O, Receiver<O::Input>, Sender<O::Output>, Cancellation) -> Result<O::Reply>,
     ) {
         let Self { output, input, cancellation, mut ending } = self;
+        ending.server.changing.lock().extend(operation.mutates().then_some(ending.stream));
         let if_lost = if operation.mutates() { Effect::Unknown } else { Effect::NotApplied };
         let crash = Error::new(Code::Internal, "the helper failed unexpectedly");
         ending.answer = Err(crash.with_effect(if_lost).hint("this is a fault in Longreach"));
@@ -114,6 +121,7 @@ impl Drop for Ending {
             Ok(bytes) => std::mem::take(bytes),
             Err(error) => codec::encode(&Err::<(), _>(error)).unwrap_or_default(),
         };
+        self.server.changing.lock().remove(&self.stream);
         self.server.open.lock().remove(&self.stream);
         self.server.sink.send(Frame { stream: self.stream, body: Body::Done(answer.into()) });
     }

@@ -124,11 +124,14 @@ fn a_read_is_tried_again_and_a_change_is_not() {
 }
 
 #[test]
-fn a_frozen_link_is_noticed_and_the_next_call_reconnects() {
+fn a_frozen_link_is_noticed_at_both_ends_and_the_next_call_reconnects() {
     let lab = Lab::default();
     let link = lab.link("far", &lab.remote, Shape::GIGABIT);
-    lab.ctl("stat far:").ok();
-    finish(stalled(&lab, &link, 1, "mkdir far:d")).exits(4).says("[connection-lost]");
+    lab.sh("head -c 20000000 /dev/urandom >big");
+    let helper = helper_pid(&lab, "far");
+    finish(stalled(&lab, &link, 8_000_000, "copy big far:")).exits(4).says("[connection-lost]");
+    // The helper lets go of what it was writing, though its sshd has noticed nothing.
+    wait_until("the helper has given up", || !crate::is_alive(helper));
     link.resume();
-    lab.ctl("mkdir far:d").ok();
+    lab.ctl("copy big far:").ok().says("resumed");
 }

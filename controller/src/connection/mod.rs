@@ -45,7 +45,7 @@ impl Connection {
             let _attachment = attachment;
             let deliver = |frame| user.0.upgrade().map_or(Ok(()), |session| session.deliver(frame));
             tokio::select! {
-                error = LinkDriver { reader, writer, watches_for_silence: true }.run(link, deliver) => user.end(error),
+                error = LinkDriver { reader, writer, minds_silence: || true }.run(link, deliver) => user.end(error),
                 _ = unused => {}
             }
         });

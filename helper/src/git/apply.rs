@@ -14,7 +14,7 @@ use super::index_file::{IndexFile, Update};
 use super::index_lock::IndexLock;
 use super::repository::{Blob, EXECUTABLE, Repository, SUBMODULE, SYMLINK, as_path};
 use super::scope::Scope;
-use super::sides::{Found, Side, hash_large};
+use super::sides::{Found, Side, blob, hash_large};
 use super::status::{Candidate, Sighting};
 use crate::change::{
     Commit, Content, IndexChange, Locks, Mode, Mutation, Subject, real_path, too_large,
@@ -120,10 +120,6 @@ fn apply(
 fn read_whole(scope: &Scope, path: &[u8], candidate: Candidate) -> Result<File> {
     let found = Found::read(&scope.repository, path, &candidate)?;
     File::new(&scope.repository, path.to_vec(), scope.spell(path), candidate, found)
-}
-
-fn blob(side: &Option<Side>) -> Option<Blob> {
-    side.as_ref().map(|side| side.blob)
 }
 
 impl Work {

@@ -8,7 +8,7 @@ use longreach_protocol::ops::{DiffText, Hunk, HunkAction, HunkAnchor, HunkKind, 
 
 use super::regions::Alignment;
 use super::repository::{Blob, Repository, SUBMODULE};
-use super::sides::{Found, Side};
+use super::sides::{Found, Side, blob};
 use super::status::Candidate;
 use crate::diff;
 
@@ -26,10 +26,6 @@ fn anchor(path: &[u8], pieces: &[&[u8]]) -> HunkAnchor {
         hasher.update(&(piece.len() as u64).to_be_bytes()).update(piece);
     }
     HunkAnchor(*hasher.finalize().as_bytes().first_chunk().expect("a hash has 32 bytes"))
-}
-
-fn blob(side: &Option<Side>) -> Option<Blob> {
-    side.as_ref().map(|side| side.blob)
 }
 
 /// The anchor of a hunk that is its whole file. `other` tells what it has become.

@@ -28,6 +28,10 @@ impl Side {
     }
 }
 
+pub(super) fn blob(side: &Option<Side>) -> Option<Blob> {
+    side.as_ref().map(|side| side.blob)
+}
+
 /// What the worktree has at a path.
 pub(super) enum Found {
     Nothing,

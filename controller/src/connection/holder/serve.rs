@@ -98,7 +98,7 @@ impl Holder {
                 left = limit.saturating_sub(self.switchboard.idle_time());
             }
         };
-        let driver = LinkDriver { reader, writer, watches_for_silence: true };
+        let driver = LinkDriver { reader, writer, minds_silence: || true };
         tokio::select! {
             _ = driver.run(link, |frame| self.switchboard.deliver_from_server(frame)) => {}
             () = idle => {}
@@ -131,7 +131,8 @@ impl Holder {
             self.switchboard.deliver_from_caller(caller, &sink, frame);
             Ok(())
         };
-        LinkDriver { reader, writer, watches_for_silence: false }.run(link, deliver).await;
+        // A caller that is silent is only suspended. One that has gone has closed its socket.
+        LinkDriver { reader, writer, minds_silence: || false }.run(link, deliver).await;
         self.switchboard.hang_up(caller);
     }
 }

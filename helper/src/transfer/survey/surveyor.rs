@@ -1,236 +1,22 @@
-//! Compares a manifest with the destination, and refuses what must be refused, before any effect.
+//! Judges each entry of a manifest against what the destination has.
 
 use std::collections::HashSet;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::Path;
 
-use longreach_protocol::ops::{Consent, Destination, Import, Placement, Verb};
+use longreach_protocol::ops::{Consent, Import, Verb};
 use longreach_protocol::{ByteString, Code, Entry, Error, Identity, Kind, Metadata, Result};
-use nix::fcntl::AT_FDCWD;
-use nix::unistd::{AccessFlags, access};
 
-use super::manifest::{Manifest, OfferedTree};
-use super::writer::attributes;
-use super::{glob, staging};
+use super::placement::symlink_destination;
+use super::{Action, PlacedTree, Slot, git_control_path};
 use crate::dispatch::Context;
-use crate::fs::{self, Anchor, Cursor, Directory, Tree};
-use crate::policy::{self, Doomed, Policy, Project, Purpose, protected};
-use crate::{mkdir, platform};
-
-/// What becomes of one entry.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Action {
-    /// Its name is free. It is staged beside that name, with all below it, and then renamed.
-    Create,
-    /// As `Create`, but it takes the place of something.
-    Replace,
-    /// It is inside a directory that is being staged, and is written under its own name.
-    Fill,
-    /// A file of the same size is there. It is replaced if the content differs.
-    Compare,
-    /// A directory is there, or the same link.
-    Keep,
-}
-
-impl Action {
-    pub(super) fn replaces(self) -> bool {
-        matches!(self, Self::Replace | Self::Compare)
-    }
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct Slot {
-    pub(super) action: Action,
-    /// An interrupted transfer has left a staged version of it, or of a directory above it.
-    pub(super) leftover: bool,
-    /// It is among the project's Git control paths, and may only turn out to be unchanged.
-    pub(super) guarded: bool,
-    /// If what is there stays, its mode or its time must still be set.
-    pub(super) outdated: bool,
-}
-
-/// A tree of the manifest at its destination.
-pub(super) struct PlacedTree {
-    pub(super) tree: Arc<Tree>,
-    /// The root's name and path.
-    pub(super) name: ByteString,
-    pub(super) path: PathBuf,
-    /// One for each entry. Emptied once the tree has been moved by a rename.
-    pub(super) slots: Vec<Slot>,
-    /// The directory that a move replaces.
-    pub(super) replaced: Option<Doomed>,
-}
-
-impl PlacedTree {
-    pub(super) fn final_name(&self, index: usize) -> &ByteString {
-        if index == 0 { &self.name } else { &self.tree.entries()[index].name }
-    }
-
-    pub(super) fn staging_name(&self, index: usize) -> ByteString {
-        staging::name(self.final_name(index), self.tree.entries()[index].metadata.kind)
-    }
-
-    pub(super) fn path_of(&self, index: usize) -> PathBuf {
-        self.tree.path(&self.path, index)
-    }
-
-    /// The directory in which the content of the entry at `index` is written.
-    pub(super) fn reach(&self, cursor: &mut Cursor, index: Option<usize>) -> io::Result<Directory> {
-        cursor.reach(&self.tree, index, |parent, index| match self.slots[index].action {
-            Action::Create | Action::Replace => {
-                fs::open_directory(parent, self.staging_name(index).as_path())
-            }
-            _ => fs::open_directory(parent, self.final_name(index).as_path()),
-        })
-    }
-}
-
-pub(super) struct Survey {
-    pub(super) trees: Vec<PlacedTree>,
-    /// The resulting path, or the directory if there are several.
-    pub(super) path: PathBuf,
-    /// The directory that gets the roots, and its handle if it exists.
-    container: (PathBuf, Option<Directory>),
-    /// The nearest directory at or above it that existed.
-    pub(super) nearest: Directory,
-    /// The directories that were made for it.
-    pub(super) created: Vec<PathBuf>,
-}
-
-impl Survey {
-    pub(super) fn take(context: Context, import: &Import, manifest: &Manifest) -> Result<Self> {
-        let destination = &import.destination;
-        let (container, names) = place(destination, manifest)?;
-        let existing = nearest_existing(&container)?;
-        let real =
-            existing.canonicalize().map_err(|error| fs::unreachable_path(existing, error))?;
-        let nearest = fs::open_directory(AT_FDCWD, &real).map(Arc::new);
-        let nearest = nearest.map_err(|error| fs::unreachable_path(existing, error))?;
-        let handle = (existing == container).then(|| nearest.clone());
-
-        let mut surveyor = Surveyor {
-            context,
-            import,
-            policy: Policy::new(context, destination.workspace.as_path()),
-            source: SourceIdentities::of(manifest),
-            above: real.ancestors().filter_map(fs::identity_at).collect(),
-            real: &real,
-        };
-        let mut trees = Vec::new();
-        for (offered, name) in manifest.trees.iter().zip(names) {
-            let path = container.join(name.as_path()).components().collect();
-            let tree = offered.tree.clone();
-            let mut placed = PlacedTree { tree, name, path, slots: Vec::new(), replaced: None };
-            surveyor.survey(&mut placed, handle.clone())?;
-            trees.push(placed);
-        }
-        if trees
-            .iter()
-            .any(|placed| matches!(placed.slots[0].action, Action::Create | Action::Replace))
-        {
-            access(&real, AccessFlags::W_OK)
-                .map_err(|error| Error::io("write in it", error).at(existing))?;
-        }
-        let path = match &trees[..] {
-            [only] => only.path.clone(),
-            _ => destination.path.as_path().to_owned(),
-        };
-        Ok(Self { trees, path, container: (container, handle), nearest, created: Vec::new() })
-    }
-
-    /// The directory that gets the roots, if it exists.
-    pub(super) fn container(&self) -> Option<Directory> {
-        self.container.1.clone()
-    }
-
-    /// That directory, which is created if need be.
-    pub(super) fn create_container(&mut self) -> Result<Directory> {
-        let (path, handle) = &mut self.container;
-        if let Some(directory) = handle {
-            return Ok(directory.clone());
-        }
-        self.created = mkdir::create_all(path)?;
-        let directory = fs::open_directory(AT_FDCWD, &path.join("."))
-            .map_err(|error| fs::unreachable_path(path, error))?;
-        Ok(handle.insert(Arc::new(directory)).clone())
-    }
-}
-
-/// The directory that gets the roots, and the name of each.
-fn place(destination: &Destination, manifest: &Manifest) -> Result<(PathBuf, Vec<ByteString>)> {
-    let path = destination.path.as_path();
-    if destination.placement == Placement::Exact && !manifest.expanded {
-        return match (path.parent(), path.file_name(), manifest.trees.len()) {
-            (Some(parent), Some(name), ..=1) => {
-                Ok((parent.to_owned(), vec![Path::new(name).into()]))
-            }
-            _ => Err(Error::protocol("more than was asked for")),
-        };
-    }
-    if destination.placement != Placement::Inside && path.is_symlink() {
-        return Err(
-            symlink_destination(path).hint("end the destination with / to go through the link")
-        );
-    }
-    let literal: HashSet<_> = destination.names.iter().collect();
-    let globs: Vec<_> =
-        destination.names.iter().filter_map(|name| glob::matcher(name).ok()?).collect();
-    let mut seen = HashSet::new();
-    for OfferedTree { name, .. } in &manifest.trees {
-        let matches_glob =
-            || manifest.expanded && globs.iter().any(|glob| glob.is_match(name.as_path()));
-        if name.is_empty() {
-            return Err(Error::new(Code::InvalidInput, "/ has no name to give it in a directory")
-                .hint("name the resulting path"));
-        }
-        if !name.is_file_name() || !(literal.contains(name) || matches_glob()) {
-            return Err(Error::protocol(format!("{name:?}, which was not asked for")));
-        }
-        if !seen.insert(name) {
-            return Err(Error::new(Code::InvalidInput, "two sources would both get this path")
-                .at(path.join(name.as_path())));
-        }
-    }
-    Ok((
-        path.components().collect(),
-        manifest.trees.iter().map(|offered| offered.name.clone()).collect(),
-    ))
-}
-
-/// The nearest directory at or above `container`.
-fn nearest_existing(container: &Path) -> Result<&Path> {
-    for path in container.ancestors() {
-        match path.symlink_metadata() {
-            Ok(_) if path.is_dir() => return Ok(path),
-            Ok(_) => return Err(Error::new(Code::WrongKind, "it is not a directory").at(path)),
-            // Where `..` leads from a directory that does not exist cannot be checked.
-            Err(error) if path.file_name().is_none() => {
-                return Err(fs::unreachable_path(path, error));
-            }
-            Err(error)
-                if matches!(
-                    error.kind(),
-                    io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
-                ) => {}
-            Err(error) => return Err(fs::unreachable_path(path, error)),
-        }
-    }
-    Err(Error::protocol("a relative path"))
-}
-
-fn symlink_destination(path: &Path) -> Error {
-    Error::new(Code::WrongKind, "the destination is a symlink, which is never followed or replaced")
-        .at(path)
-        .hint("name what it points to, or delete it first")
-}
-
-pub(super) fn git_control_path(path: &Path) -> Error {
-    protected("this would write into the project's Git directory")
-        .at(path)
-        .hint("leave .git out, with --gitignore or --exclude .git")
-}
+use crate::fs::{self, Anchor, Cursor, Directory};
+use crate::platform;
+use crate::policy::{self, Policy, Project, Purpose};
+use crate::transfer::manifest::{Manifest, OfferedTree};
+use crate::transfer::staging;
+use crate::transfer::writer::attributes;
 
 /// The source's objects, if it may be on this machine.
 #[derive(Default)]
@@ -272,7 +58,7 @@ impl SourceIdentities {
     }
 }
 
-struct Surveyor<'a> {
+pub(super) struct Surveyor<'a> {
     context: Context<'a>,
     import: &'a Import,
     policy: Policy<'a>,
@@ -282,8 +68,24 @@ struct Surveyor<'a> {
     above: Vec<Identity>,
 }
 
-impl Surveyor<'_> {
-    fn survey(&mut self, placed: &mut PlacedTree, container: Option<Directory>) -> Result<()> {
+impl<'a> Surveyor<'a> {
+    pub(super) fn new(
+        context: Context<'a>,
+        import: &'a Import,
+        manifest: &Manifest,
+        real: &'a Path,
+    ) -> Self {
+        let policy = Policy::new(context, import.destination.workspace.as_path());
+        let above = real.ancestors().filter_map(fs::identity_at).collect();
+        Self { context, import, policy, source: SourceIdentities::of(manifest), real, above }
+    }
+
+    /// Fills in what becomes of each entry of `placed`.
+    pub(super) fn survey(
+        &mut self,
+        placed: &mut PlacedTree,
+        container: Option<Directory>,
+    ) -> Result<()> {
         if self.above.iter().any(|identity| self.source.directories.contains(identity)) {
             return Err(
                 Error::new(Code::Overlap, "the destination is inside the source").at(&placed.path)
