@@ -23,6 +23,12 @@ pub(crate) const ASSUMED_RATE: u64 = 40_000_000;
 const LEVELS: [(u64, i32); 5] =
     [(5_000_000, 9), (20_000_000, 6), (50_000_000, 3), (130_000_000, 1), (1_000_000_000, -4)];
 
+/// [`LEVELS`] is for data that shrinks by this much, as source code does.
+const USUAL_RATIO: f64 = 5.0;
+
+/// The actual ratio is taken over about this many of the latest bytes.
+const RATIO_MEMORY: f64 = (4 << 20) as f64;
+
 /// Up to this level, speed matters more than a window across messages.
 const LAST_UNWINDOWED_LEVEL: i32 = 1;
 
@@ -37,12 +43,15 @@ pub(crate) struct Compressor {
     windowed: Option<Encoder<'static, Vec<u8>>>,
     unwindowed: Option<zstd::bulk::Compressor<'static>>,
     total: usize,
+    /// Decaying sums of the bytes before and after compression.
+    recent: (f64, f64),
 }
 
 impl Compressor {
     /// Packs `message` for a path that carries `rate` bytes a second.
     pub(crate) fn pack(&mut self, message: Vec<u8>, rate: u64) -> Result<Packet> {
         self.total += message.len();
+        let rate = self.adjusted(rate);
         let level = match self.level {
             _ if self.total < WORTH_COMPRESSING => None,
             // A new level loses the window, so a rate near a threshold must not flip it.
@@ -61,7 +70,18 @@ impl Compressor {
         let bytes = self
             .compress(&message, level)
             .map_err(|error| Error::new(Code::Internal, format!("cannot compress: {error}")))?;
+        let kept = (-(message.len() as f64) / RATIO_MEMORY).exp();
+        self.recent = (
+            self.recent.0 * kept + message.len() as f64,
+            self.recent.1 * kept + bytes.len() as f64,
+        );
         Ok(Packet { compressed: true, bytes: bytes.into() })
+    }
+
+    /// Data that shrinks more than usual must be compressed that much faster to fill the link.
+    fn adjusted(&self, rate: u64) -> u64 {
+        let (ratio, fastest) = (self.recent.0 / self.recent.1.max(1.0), LEVELS[LEVELS.len() - 1].0);
+        ((rate as f64 * ratio / USUAL_RATIO) as u64).min(fastest).max(rate)
     }
 
     fn compress(&mut self, message: &[u8], level: i32) -> std::io::Result<Vec<u8>> {
@@ -140,6 +160,14 @@ mod tests {
             assert_eq!(packet.compressed, rate != u64::MAX && length != 10);
             assert_eq!(decompressor.unpack(packet).unwrap(), message);
         }
+    }
+
+    #[test]
+    fn data_that_shrinks_a_lot_gets_a_faster_level() {
+        let mut compressor = Compressor::default();
+        let levels =
+            [0; 2].map(|_| compressor.pack(vec![0; 100_000], 12_500_000).map(|_| compressor.level));
+        assert_eq!(levels, [Ok(Some(6)), Ok(Some(-4))]);
     }
 
     #[test]

@@ -41,6 +41,7 @@ fn a_password_is_asked_for_once_and_only_by_connect() {
     });
     let run = lab.terminal("stat box:").finish().refuses("login-failed").says("ctl connect box");
     assert!(!run.stdout.contains("password:"));
+    longreach_lab::wait_until("it is logged", || lab.remote.logged("authenticating user") > 0);
     assert_eq!(lab.remote.logged("authenticating user"), 1, "a refused login is not tried again");
 
     lab.terminal("connect box").answer("password:", &format!("{PASSWORD}\n")).finish().ok();

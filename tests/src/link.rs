@@ -37,6 +37,8 @@ struct State {
     /// For each direction, the longest chain of messages, each sent after the one before had
     /// arrived, that ends in a delivery. Two of them make a round trip.
     hops: [AtomicU64; 2],
+    /// Counts the restarts of that count. What was under way at one is no part of the next.
+    epoch: AtomicU64,
     refusing: AtomicBool,
     closed: AtomicBool,
     sockets: Mutex<Vec<TcpStream>>,
@@ -85,6 +87,7 @@ impl Link {
         while std::mem::replace(&mut bytes, self.bytes()) != bytes {
             thread::sleep(Duration::from_millis(150));
         }
+        self.state.epoch.fetch_add(1, SeqCst);
         self.state.hops.iter().for_each(|hops| hops.store(0, SeqCst));
         work();
         self.state.hops[1].load(SeqCst) / 2
@@ -147,7 +150,7 @@ fn carry(
         while let Ok(length @ 1..) = from.read(&mut buffer) {
             free_at = free_at.max(Instant::now())
                 + Duration::from_nanos(length as u64 * 8000 / shape.megabits);
-            let hops = sending.hops[1 - direction].load(SeqCst) + 1;
+            let hops = (sending.epoch.load(SeqCst), sending.hops[1 - direction].load(SeqCst) + 1);
             if packets
                 .send((free_at + shape.round_trip / 2, hops, buffer[..length].to_vec()))
                 .is_err()
@@ -158,12 +161,14 @@ fn carry(
         }
     });
     thread::spawn(move || {
-        for (arrival, hops, bytes) in in_flight {
+        for (arrival, (epoch, hops), bytes) in in_flight {
             thread::sleep(arrival.duration_since(Instant::now()));
             while state.is_stalled() {
                 thread::sleep(Duration::from_millis(2));
             }
-            state.hops[direction].fetch_max(hops, SeqCst);
+            if epoch == state.epoch.load(SeqCst) {
+                state.hops[direction].fetch_max(hops, SeqCst);
+            }
             state.bytes.fetch_add(bytes.len() as u64, SeqCst);
             if to.write_all(&bytes).is_err() {
                 break;

@@ -253,7 +253,9 @@ fn save_in(
     let private = || File::options().create(true).mode(0o600).clone();
     let mut ledger = private().append(true).open(directory.join(LEDGER))?;
     let counted = ledger.metadata()?;
-    if counted.len() * BLOCK > RECOUNT_AFTER || age(&counted) > LIFETIME / 7 {
+    let since_count = counted.created().ok().and_then(|counted| counted.elapsed().ok());
+    if counted.len() * BLOCK > RECOUNT_AFTER || since_count.unwrap_or(age(&counted)) > LIFETIME / 7
+    {
         prune(directory, LIFETIME, MAX_BYTES);
         ledger = private().append(true).open(directory.join(LEDGER))?;
     }
