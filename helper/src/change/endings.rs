@@ -1,4 +1,11 @@
-//! Line endings.
+//! Line endings, and UTF-8's byte-order mark.
+
+pub(super) const BOM: &[u8] = b"\xef\xbb\xbf";
+
+/// The mark, which may be empty, and the text after it.
+pub(super) fn split_mark(text: &[u8]) -> (&[u8], &[u8]) {
+    text.split_at(if text.starts_with(BOM) { BOM.len() } else { 0 })
+}
 
 /// `text` with `ending` in the place of each LF or CRLF.
 fn with_ending(text: &[u8], ending: &[u8]) -> Vec<u8> {

@@ -71,18 +71,16 @@ pub(crate) struct Mutation {
 
 impl Mutation {
     pub(crate) fn new(subject: Subject, after: Content) -> Self {
-        let (mode, template, partner, index, tidy_up_to, replacements, appends) =
-            Default::default();
         Self {
             subject,
             after,
-            mode,
-            template,
-            partner,
-            index,
-            tidy_up_to,
-            replacements,
-            appends,
+            mode: Mode::Keep,
+            template: None,
+            partner: None,
+            index: None,
+            tidy_up_to: None,
+            replacements: 0,
+            appends: false,
             unlocks: false,
         }
     }

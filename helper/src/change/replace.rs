@@ -8,7 +8,7 @@ use grep::regex::RegexMatcher;
 use longreach_protocol::ops::{Consent, Guard, MAX_SNAPSHOT, Query, Replace};
 use longreach_protocol::{Code, Error, Result};
 
-use super::endings::to_crlf;
+use super::endings::{split_mark, to_crlf};
 use super::subject::too_large;
 use super::{Commit, Content, Locks, Mutation, Subject, real_path, send_reports};
 use crate::dispatch::{Context, Handle, Stream};
@@ -130,7 +130,7 @@ impl Replacer {
             )
             .hint("leave it out with --exclude"));
         }
-        let (mark, text) = text.split_at(if text.starts_with(b"\xef\xbb\xbf") { 3 } else { 0 });
+        let (mark, text) = split_mark(text);
         let (mut new, mut count, mut is_crlf) = (mark.to_vec(), 0, false);
         let mut captures = self.matcher.new_captures().expect("a regex matcher has no errors");
         for line in text.split_inclusive(|byte| *byte == b'\n') {

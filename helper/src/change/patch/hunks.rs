@@ -1,13 +1,13 @@
 //! Applies one file's hunks. They may have moved, but there is no fuzz.
 
+use std::cell::LazyCell;
+
 use longreach_protocol::ops::{LineRole, PatchHunk};
 use longreach_protocol::{ByteString, Code, Error, Result};
 use memchr::memmem;
 
-use crate::change::endings::{to_crlf, to_lf};
+use crate::change::endings::{BOM, split_mark, to_crlf, to_lf};
 use crate::diff::Lines;
-
-pub(super) const BOM: &[u8] = b"\xef\xbb\xbf";
 
 pub(super) fn misfit(message: impl Into<String>) -> Error {
     Error::new(Code::Stale, message).hint("make the patch anew against the file as it is now")
@@ -28,9 +28,11 @@ pub(super) fn apply(old: &[u8], hunks: &[PatchHunk], without_context: bool) -> R
     // A patch that knows nothing of the byte-order mark leaves it where it is.
     let knows_mark =
         hunks.first().is_some_and(|hunk| hunk.lines.iter().any(|(_, line)| line.starts_with(BOM)));
-    let (mark, old) = old.split_at(if old.starts_with(BOM) && !knows_mark { BOM.len() } else { 0 });
-    let folded = to_lf(old);
-    let (exact, loose) = (Lines::new(old), Lines::new(&folded));
+    let (mark, old) = if knows_mark { old.split_at(0) } else { split_mark(old) };
+    let exact = Lines::new(old);
+    // Only a hunk that does not fit as it is needs these.
+    let folded = LazyCell::new(|| to_lf(old));
+    let loose = LazyCell::new(|| Lines::new(&folded));
 
     let (mut new, mut position, mut drift) = (mark.to_vec(), 0, 0);
     for (number, hunk) in (1..).zip(hunks) {

@@ -8,6 +8,7 @@ use std::path::{Component, Path, PathBuf};
 use longreach_protocol::ops::{FilePatch, Outcome, PatchAction, PatchMode};
 use longreach_protocol::{ByteString, Code, Error, Result};
 
+use super::endings::BOM;
 use super::subject::too_large;
 use super::{Commit, Content, Locks, Mode, Mutation, Subject, real_path};
 use crate::fs;
@@ -249,7 +250,7 @@ impl Draft<'_> {
         let mode =
             patch.mode.map_or(old.mode, |mode| Mode::Executable(mode == PatchMode::Executable));
         self.file(place)?.state = match patch.action {
-            PatchAction::Delete if text.is_empty() || text == hunks::BOM => State::default(),
+            PatchAction::Delete if text.is_empty() || text == BOM => State::default(),
             PatchAction::Delete => {
                 return Err(hunks::misfit(
                     "the patch would delete it, but it holds more than the patch says",
