@@ -16,12 +16,12 @@ use crate::place::Form;
 use crate::targets::{Address, Target};
 use crate::{Code, Directories, Error, Location, Place, Plan, Removal, Result};
 
-/// The pauses before each new try of a read whose connection was lost.
+/// The pauses before each new try of a read whose connection was lost. The last is repeated.
 const BACKOFF: [Duration; 4] =
     [Duration::ZERO, Duration::from_millis(250), Duration::from_secs(1), Duration::from_secs(3)];
 
 /// No new try starts this long after the connection was lost.
-const RETRY_PERIOD: Duration = Duration::from_secs(10);
+const RETRY_PERIOD: Duration = Duration::from_secs(7);
 
 /// Works on this machine and on any number of targets.
 ///
@@ -238,7 +238,11 @@ impl Client {
             }
             return Ok(site(self.0.pool.local(), None, Path::new("/").join(current), place));
         };
-        let connection = self.unless_interrupted(self.connection(&target)).await;
+        self.locate_on(&target, place).await
+    }
+
+    pub(crate) async fn locate_on(&self, target: &Target, place: &Place) -> Result<Site> {
+        let connection = self.unless_interrupted(self.connection(target)).await;
         let connection = connection
             .map_err(|error| error.at(&Location::unresolved(place, Some(&target.name))))?;
 
@@ -292,12 +296,22 @@ fn site(
 
 /// Runs `read` again, on a new connection, if the old one is lost. Never for a change.
 pub(crate) async fn retrying<T, F: Future<Output = Result<T>>>(read: impl Fn() -> F) -> Result<T> {
-    let mut result = read().await;
-    if !result.as_ref().is_err_and(|error| error.code() == Code::ConnectionLost) {
-        return result;
+    match read().await {
+        Err(lost) if lost.code() == Code::ConnectionLost => {
+            try_again(lost, RETRY_PERIOD, read).await
+        }
+        result => result,
     }
-    let deadline = Instant::now() + RETRY_PERIOD;
-    for pause in BACKOFF {
+}
+
+/// Tries `read` for `period` after the connection was `lost`, or until something else comes of it.
+pub(crate) async fn try_again<T, F: Future<Output = Result<T>>>(
+    lost: Error,
+    period: Duration,
+    read: impl Fn() -> F,
+) -> Result<T> {
+    let (mut result, deadline) = (Err(lost), Instant::now() + period);
+    for pause in BACKOFF.into_iter().chain(std::iter::repeat(BACKOFF[BACKOFF.len() - 1])) {
         let may_pass =
             |error: &Error| matches!(error.code(), Code::ConnectionLost | Code::Unreachable);
         if !result.as_ref().is_err_and(may_pass) || Instant::now() + pause > deadline {

@@ -1,5 +1,5 @@
 use std::fs::DirBuilder;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use longreach_helper::settings;
@@ -20,7 +20,7 @@ pub struct Directories {
     pub targets: PathBuf,
     /// Holds `config.toml`: `$XDG_CONFIG_HOME/longreach`.
     pub config: PathBuf,
-    /// Holds approvals: `$XDG_STATE_HOME/longreach`.
+    /// Holds approvals and the pins of containers: `$XDG_STATE_HOME/longreach`.
     pub state: PathBuf,
     /// Holds sockets: `$XDG_RUNTIME_DIR/longreach`. If its path is too long for that or it is not
     /// private, a directory in `/tmp` is used.
@@ -30,16 +30,14 @@ pub struct Directories {
 impl Default for Directories {
     fn default() -> Self {
         let home = settings::home();
-        let below = |variable, default| {
-            settings::xdg_directory(variable, &home.join(default)).join("longreach")
-        };
         let runtime = settings::xdg_directory("XDG_RUNTIME_DIR", Path::new(""));
         Self {
             // Empty if it has been deleted, which only matters to a relative local place.
             current: std::env::current_dir().unwrap_or_default(),
             targets: settings::global_directory(&home),
-            config: below("XDG_CONFIG_HOME", ".config"),
-            state: below("XDG_STATE_HOME", ".local/state"),
+            config: settings::xdg_directory("XDG_CONFIG_HOME", &home.join(".config"))
+                .join("longreach"),
+            state: settings::state_directory(&home),
             runtime: if runtime.is_absolute() {
                 runtime.join("longreach")
             } else {
@@ -74,10 +72,7 @@ impl Directories {
 
 fn is_private(directory: &Path) -> bool {
     DirBuilder::new().mode(0o700).create(directory).ok();
-    let found = directory.symlink_metadata();
-    found.is_ok_and(|found| {
-        found.is_dir() && found.uid() == geteuid().as_raw() && found.mode() & 0o077 == 0
-    })
+    longreach_helper::is_private(directory)
 }
 
 /// Replaces or creates a local file in one step, with its directory. New ones are private.

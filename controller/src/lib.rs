@@ -41,16 +41,20 @@ mod change;
 pub mod cli;
 mod client;
 mod connection;
+mod containers;
 mod delete;
 mod directories;
+mod doctor;
 mod error;
 mod feed;
 mod files;
 mod grants;
 mod hunks;
+mod jobs;
 mod location;
 mod place;
 mod process;
+mod run;
 mod search;
 mod targets;
 mod transfer;
@@ -59,19 +63,24 @@ pub use approval::{ChangeOptions, Plan, Removal, Step};
 pub use change::{EditOptions, FileChange, Patch, ReplaceOptions, Snapshot, WriteOptions};
 pub use client::{Client, ClientBuilder};
 pub use connection::{CarriedHelper, ConnectionInfo, carried_helpers};
+pub use containers::Containers;
 pub use directories::Directories;
+pub use doctor::{Diagnosis, Finding, Stage, Tool};
 pub use error::{Error, Result};
 pub use files::{DirEntry, FileReader, ListItem, Listing, Stat};
 pub use hunks::{Changes, Hunk, HunkReport};
+pub use jobs::{Job, JobId, JobInput, LogItem, LogOptions, Logs, WaitOptions, Waited};
 pub use location::Location;
 pub use longreach_protocol::ops::{
-    BooleanStep, Case, Concern, Counts, DiffText, Edit, FileAction, Filter, Guard, HunkAnchor,
-    HunkKind, HunkState, PlannedChange, Progress, Query, ReadOptions, Report, SearchOptions,
-    SearchSummary, Unit, Version,
+    BooleanStep, Capacity, Case, Cause, Concern, Counts, DiffText, Edit, Exit, FileAction, Filter,
+    Guard, HunkAnchor, HunkKind, HunkState, JobState, Key, LogStart, PlannedChange, Progress,
+    Query, ReadOptions, Report, Screen, SearchOptions, SearchSummary, Signal, System, TerminalSize,
+    Unit, Version,
 };
 pub use longreach_protocol::{Code, Effect, Identity, Kind, Metadata, Timestamp};
 pub use place::Place;
 pub use process::Process;
+pub use run::{Child, ChildHandle, ChildInput, Command, Ending, Event, Output};
 pub use search::{Line, Search, SearchItem, Suggestion, parse_query};
-pub use targets::{Origin, Scope, TargetInfo, TargetRecord};
+pub use targets::{Container, Engine, Origin, Scope, TargetInfo, TargetRecord};
 pub use transfer::{CopyOptions, MoveOptions, Observer, TransferEvent, TransferReport};

@@ -48,6 +48,15 @@ pub(crate) enum Form {
     SshUrl(Arc<str>),
 }
 
+impl Form {
+    pub(crate) fn target(&self) -> Option<&str> {
+        match self {
+            Self::Scp(target) | Self::SshUrl(target) => Some(target),
+            Self::Plain | Self::Local | Self::FileUrl => None,
+        }
+    }
+}
+
 impl Place {
     /// Reads any of the forms. For a path that is not the user's own text, use [`Place::local`] or
     /// [`Place::on`], so that a colon in it means nothing.
@@ -99,10 +108,7 @@ impl Place {
 
     /// The target that this names, if it names one.
     pub fn target(&self) -> Option<&str> {
-        match &self.form {
-            Form::Scp(target) | Form::SshUrl(target) => Some(target),
-            Form::Plain | Form::Local | Form::FileUrl => None,
-        }
+        self.form.target()
     }
 
     /// The path as it was given, without percent-encoding.

@@ -48,6 +48,8 @@ fn cached_files(executable: &Path) -> impl Iterator<Item = (PathBuf, Duration)> 
 impl Handle for Uninstall {
     fn handle(self, context: Context, _: Stream<Self>) -> Result<u64> {
         let executable = &context.account.executable;
+        #[cfg(target_os = "linux")]
+        crate::job::erase(context.account)?;
         let mut removed = 0;
         for (path, _) in cached_files(executable) {
             fs::remove_file(&path).map_err(|error| {

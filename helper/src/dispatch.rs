@@ -9,7 +9,7 @@ use longreach_protocol::{
 };
 use parking_lot::Mutex;
 
-use crate::account::Account;
+use crate::account::{Account, FindProgram};
 
 /// What every handler may consult.
 #[derive(Clone, Copy)]
@@ -38,12 +38,16 @@ pub struct Helper {
 impl Helper {
     /// A helper that answers into `sink`, and was started from the file `executable`.
     pub fn new(sink: Arc<dyn FrameSink>, executable: PathBuf) -> Self {
-        Self { server: Server::new(sink, false), account: Arc::new(Account::current(executable)) }
+        Self {
+            server: Server::new(sink, false),
+            account: Arc::new(Account::current(executable, None)),
+        }
     }
 
-    /// A session with a helper in this process, which acts on this machine.
-    pub fn in_process() -> (Arc<Session>, Hello) {
-        let account = Arc::new(Account::current(PathBuf::new()));
+    /// A session with a helper in this process, which acts on this machine. To run a command, it
+    /// needs the binary that `find_program` gives.
+    pub fn in_process(find_program: FindProgram) -> (Arc<Session>, Hello) {
+        let account = Arc::new(Account::current(PathBuf::new(), Some(find_program)));
         let hello = hello(&account);
         let session = Arc::new_cyclic(|session| {
             let server = Server::new(Arc::new(ToSession(session.clone())), true);

@@ -11,19 +11,29 @@ mod channel;
 mod delete;
 mod diff;
 mod dispatch;
+mod emulator;
+mod examine;
 mod fs;
 pub mod git;
 mod inspect;
+#[cfg(target_os = "linux")]
+mod job;
 mod mkdir;
 pub mod platform;
 mod policy;
 #[cfg(target_os = "linux")]
 mod process;
 mod read;
+#[cfg(target_os = "linux")]
+mod run;
 mod search;
 pub mod settings;
 mod transfer;
 
+pub use account::is_private;
 pub use change::too_large;
 pub use diff::shared_ends;
 pub use dispatch::Helper;
+pub use emulator::Emulator;
+#[cfg(target_os = "linux")]
+pub use run::{keeper, print_environment};

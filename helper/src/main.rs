@@ -1,5 +1,6 @@
 //! The helper that is uploaded to targets: `identify` prints its own hash, `serve` speaks the
-//! protocol on stdin and stdout.
+//! protocol on stdin and stdout. It starts itself for `keep`, to watch over one command, and through
+//! a login shell for `environment`.
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
@@ -7,7 +8,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use longreach_helper::{Helper, cache, platform};
+use longreach_helper::{Helper, cache, keeper, platform, print_environment};
 use longreach_protocol::{Link, LinkDriver, write_greeting};
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use tokio::net::unix::pipe;
@@ -34,10 +35,12 @@ fn run() -> Result<(), Failure> {
         return Err("this program is started by `ctl`".into());
     };
     // Not `current_exe`, which needs /proc.
-    let executable = std::path::absolute(executable)?;
+    let executable = || std::path::absolute(executable);
     match command.to_str() {
-        Some("identify") => println!("{}", cache::file_name(&std::fs::read(executable)?)),
-        Some("serve") => serve(executable)?,
+        Some("identify") => println!("{}", cache::file_name(&std::fs::read(executable()?)?)),
+        Some("serve") => serve(executable()?)?,
+        Some(keeper::COMMAND) => keeper::keep()?,
+        Some("environment") => print_environment()?,
         _ => return Err("unknown command".into()),
     }
     Ok(())

@@ -1,8 +1,9 @@
 //! The calls that differ between Linux and the other systems that a controller runs on.
 
 use std::io;
-use std::os::fd::BorrowedFd;
+use std::os::fd::{BorrowedFd, RawFd};
 use std::path::Path;
+use std::sync::OnceLock;
 
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, renameat};
@@ -93,23 +94,65 @@ pub fn widen_pipe(_pipe: BorrowedFd) {
     nix::fcntl::fcntl(_pipe, nix::fcntl::FcntlArg::F_SETPIPE_SZ(1 << 20)).ok();
 }
 
+static INHERITED_DESCRIPTOR_LIMIT: OnceLock<u64> = OnceLock::new();
+
 /// Raises the soft limit on open files, which allows larger batches. For a program's `main`.
 pub fn raise_descriptor_limit() {
     if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
+        INHERITED_DESCRIPTOR_LIMIT.get_or_init(|| soft);
         setrlimit(Resource::RLIMIT_NOFILE, hard.min(1 << 16).max(soft), hard).ok();
     }
 }
 
-#[cfg(not(target_os = "linux"))]
-impl crate::dispatch::Handle for longreach_protocol::ops::Processes {
-    fn handle(
-        self,
-        _: crate::dispatch::Context,
-        _: crate::dispatch::Stream<Self>,
-    ) -> longreach_protocol::Result<()> {
-        Err(longreach_protocol::Error::new(
-            longreach_protocol::Code::Unsupported,
-            "only Linux processes can be listed",
-        ))
+/// What that limit was, if it has been raised.
+#[cfg(target_os = "linux")]
+pub(crate) fn inherited_descriptor_limit() -> Option<u64> {
+    INHERITED_DESCRIPTOR_LIMIT.get().copied()
+}
+
+/// Closes all but stdio, so that a process that stays keeps no pipe or lock of whoever started it.
+/// For the very start of a program's `main`.
+pub fn close_inherited_descriptors() {
+    let entries = std::fs::read_dir("/dev/fd").into_iter().flatten().flatten();
+    let descriptors: Vec<RawFd> =
+        entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+    for descriptor in descriptors.into_iter().filter(|descriptor| *descriptor > 2) {
+        nix::unistd::close(descriptor).ok();
     }
+}
+
+/// Makes `content` a program that is in no directory. The path holds for as long as the file is open.
+pub fn program_in_memory(_content: &[u8]) -> io::Result<(std::fs::File, std::path::PathBuf)> {
+    #[cfg(target_os = "linux")]
+    {
+        use std::os::fd::AsRawFd;
+        let flags = rustix::fs::MemfdFlags::CLOEXEC;
+        let mut file = std::fs::File::from(rustix::fs::memfd_create("longreach-helper", flags)?);
+        io::Write::write_all(&mut file, _content)?;
+        let path = format!("/proc/self/fd/{}", file.as_raw_fd());
+        Ok((file, path.into()))
+    }
+    #[cfg(not(target_os = "linux"))]
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+#[cfg(not(target_os = "linux"))]
+mod without_processes {
+    use longreach_protocol::{Code, Error, Result, ops};
+
+    use crate::dispatch::{Context, Handle, Stream};
+
+    macro_rules! refuse {
+        ($($operation:ident),*) => {$(
+            impl Handle for ops::$operation {
+                fn handle(self, _: Context, _: Stream<Self>) -> Result<Self::Reply> {
+                    Err(Error::new(Code::Unsupported, "processes are only listed and run on Linux"))
+                }
+            }
+        )*};
+    }
+
+    refuse!(
+        Processes, Run, Steer, StartJob, Jobs, WatchJob, JobScreen, SendToJob, StopJob, RemoveJob
+    );
 }

@@ -6,8 +6,9 @@ use std::io::Read;
 use longreach_protocol::ops::{ProcessFacts, ProcessFilter, Processes};
 use longreach_protocol::{ByteString, Code, Error, Result, Timestamp};
 use procfs::ProcResult;
-use procfs::process::Process;
+use procfs::process::{Process, Stat};
 
+use crate::account::{self, User};
 use crate::channel::Batcher;
 use crate::dispatch::{Context, Handle, Stream};
 use crate::platform;
@@ -44,6 +45,11 @@ impl Handle for Processes {
     }
 }
 
+/// What no other process of any boot shares with this one, given its PID.
+pub(crate) fn identity(boot_id: &str, stat: &Stat) -> String {
+    format!("{}:{}", boot_id.trim(), stat.starttime)
+}
+
 fn no_proc() -> Error {
     Error::new(Code::Unsupported, "processes cannot be listed, since /proc is missing")
         .hint("mount /proc on the target")
@@ -70,21 +76,15 @@ fn matches(facts: &ProcessFacts, text: &str) -> bool {
 struct Machine {
     boot_id: String,
     boot_time: u64,
-    users: HashMap<u32, String>,
+    users: HashMap<u32, User>,
 }
 
 impl Machine {
     fn read() -> Result<Self> {
-        // Read directly: a static binary cannot load the name service's modules.
-        let passwd =
-            String::from_utf8_lossy(&std::fs::read("/etc/passwd").unwrap_or_default()).into_owned();
-        let user = |line: &str| {
-            Some((line.split(':').nth(2)?.parse().ok()?, line.split(':').next()?.to_owned()))
-        };
         Ok(Self {
-            boot_id: platform::machine().ok_or_else(no_proc)?.trim().into(),
+            boot_id: platform::machine().ok_or_else(no_proc)?,
             boot_time: procfs::boot_time_secs().map_err(|_| no_proc())?,
-            users: passwd.lines().rev().filter_map(user).collect(),
+            users: account::users(),
         })
     }
 
@@ -114,10 +114,10 @@ impl Machine {
         let ticks = procfs::ticks_per_second();
         Ok(ProcessFacts {
             pid: stat.pid as u32,
-            identity: format!("{}:{}", self.boot_id, stat.starttime),
+            identity: identity(&self.boot_id, &stat),
             parent: stat.ppid as u32,
             uid,
-            user: self.users.get(&uid).cloned(),
+            user: self.users.get(&uid).map(|user| user.name.clone()),
             arguments: arguments
                 .map(|argument| ByteString::from(argument.strip_suffix(b"\0").unwrap_or(argument)))
                 .collect(),

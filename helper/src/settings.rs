@@ -20,6 +20,11 @@ pub fn global_directory(home: &Path) -> PathBuf {
     expand_home(&agent, home).join("pi-agent-ide")
 }
 
+/// Where Longreach remembers things for the account.
+pub fn state_directory(home: &Path) -> PathBuf {
+    xdg_directory("XDG_STATE_HOME", &home.join(".local/state")).join("longreach")
+}
+
 /// The absolute directory that `variable` names, or else `default`.
 pub fn xdg_directory(variable: &str, default: &Path) -> PathBuf {
     std::env::var_os(variable)

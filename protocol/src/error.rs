@@ -40,6 +40,14 @@ pub enum Code {
     HostKeyChanged,
     /// The host refused the login.
     LoginFailed,
+    /// `sudo` does not let the login become the target's account without a password.
+    SudoRefused,
+    /// The container engine cannot be used, or the container cannot be found or entered.
+    ContainerUnavailable,
+    /// The target's container is not running.
+    ContainerStopped,
+    /// The container's name stands for another container than the pinned one.
+    ContainerChanged,
     /// There is no helper for the target's system, or the operation does not exist.
     Unsupported,
     /// The helper could not be installed or started.
@@ -67,7 +75,17 @@ pub enum Code {
     Conflict,
     /// Git cannot use the repository, or refuses.
     Git,
-    /// Another writer holds the file or Git's index.
+    /// The program to run does not exist.
+    CommandNotFound,
+    /// It exists, and cannot be run.
+    CannotRun,
+    /// A command was ended for its timeout.
+    TimedOut,
+    /// A command or job takes no more input.
+    InputClosed,
+    /// How a command or job ended is not known.
+    Lost,
+    /// Another writer holds the file or Git's index, or a job is still running.
     Busy,
     /// Something changed between looking at it and acting on it.
     Stale,

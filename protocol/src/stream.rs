@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tokio::sync::{Semaphore, mpsc};
+use tokio::sync::{Notify, Semaphore, mpsc};
 
 use crate::compression::{ASSUMED_RATE, Compressor, Decompressor};
 use crate::frame::MAX_FRAME;
@@ -47,6 +47,7 @@ struct Shared {
     /// What has arrived and not been credited back.
     outstanding: AtomicUsize,
     cancelled: AtomicBool,
+    cancelling: Notify,
 }
 
 impl Shared {
@@ -68,6 +69,15 @@ impl Cancellation {
     pub fn cancel(&self) {
         self.0.cancelled.store(true, Relaxed);
         self.0.credit.close();
+        self.0.cancelling.notify_waiters();
+    }
+
+    /// Returns once it has been cancelled.
+    pub async fn cancelled(&self) {
+        let cancelling = self.0.cancelling.notified();
+        if !self.is_cancelled() {
+            cancelling.await;
+        }
     }
 
     pub fn check(&self) -> Result<()> {
@@ -95,6 +105,7 @@ impl Port {
             rate: AtomicU64::new(if in_process { u64::MAX } else { ASSUMED_RATE }),
             outstanding: AtomicUsize::new(0),
             cancelled: AtomicBool::new(false),
+            cancelling: Notify::new(),
         });
         // `accept` bounds this queue.
         let (inbox, packets) = mpsc::unbounded_channel();

@@ -3,6 +3,7 @@
 use std::io;
 use std::process::ExitCode;
 
+use nix::sys::signal::Signal;
 use serde_json::json;
 
 use super::output::{self, Output};
@@ -12,11 +13,46 @@ use crate::{Code, Effect, Error};
 pub(super) enum Status {
     Done,
     NoMatch,
+    /// That of a command that it ran or waited for.
+    Of(u8),
+}
+
+impl Status {
+    /// As `timeout` exits.
+    pub(super) const OUT_OF_TIME: Self = Self::Of(124);
 }
 
 impl From<Status> for ExitCode {
     fn from(status: Status) -> Self {
-        Self::from(status as u8)
+        Self::from(match status {
+            Status::Done => 0,
+            Status::NoMatch => 1,
+            Status::Of(status) => status,
+        })
+    }
+}
+
+/// What a command does, as far as that decides how it ends.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Role {
+    Reads,
+    /// It prints only after its change, and an interruption must be followed by a word on what was done.
+    Changes,
+    /// It exits with another command's status, so its own failures take those that `env` uses.
+    Runs,
+}
+
+impl Role {
+    fn status(self, code: Code, effect: Effect) -> ExitCode {
+        ExitCode::from(match (self, code, effect) {
+            (Self::Runs, Code::TimedOut, _) => return Status::OUT_OF_TIME.into(),
+            (Self::Runs, Code::CannotRun, _) => 126,
+            (Self::Runs, Code::CommandNotFound, _) => 127,
+            (Self::Runs, ..) => 125,
+            (_, Code::ApprovalRequired | Code::Refused, Effect::NotApplied) => 3,
+            (.., Effect::NotApplied) => 2,
+            _ => 4,
+        })
     }
 }
 
@@ -38,15 +74,19 @@ impl From<io::Error> for Failure {
     }
 }
 
-/// Says why a command failed and what it left. One that `changes` files prints only afterwards.
-pub(super) fn report(failure: Failure, changes: bool, output: &mut Output) -> ExitCode {
+/// Says why a command failed and what it left.
+pub(super) fn report(failure: Failure, role: Role, output: &mut Output) -> ExitCode {
     let error = match failure {
         // The reader has all that it wants.
         Failure::Output(error) if error.kind() == io::ErrorKind::BrokenPipe => {
-            return ExitCode::SUCCESS;
+            return ExitCode::from(if role == Role::Runs {
+                128 + Signal::SIGPIPE as u8
+            } else {
+                0
+            });
         }
         Failure::Output(error) => {
-            let effect = if changes { Effect::Applied } else { Effect::NotApplied };
+            let effect = if role == Role::Changes { Effect::Applied } else { Effect::NotApplied };
             Error::from(
                 longreach_protocol::Error::io("write the output", error).with_effect(effect),
             )
@@ -59,11 +99,7 @@ pub(super) fn report(failure: Failure, changes: bool, output: &mut Output) -> Ex
         output.flush().ok();
         report_text(&error);
     }
-    ExitCode::from(match (error.code(), error.effect()) {
-        (Code::ApprovalRequired | Code::Refused, Effect::NotApplied) => 3,
-        (_, Effect::NotApplied) => 2,
-        _ => 4,
-    })
+    role.status(error.code(), error.effect())
 }
 
 fn report_json(error: &Error, output: &mut Output) -> Result<(), Failure> {
@@ -94,15 +130,19 @@ fn report_text(error: &Error) {
 }
 
 /// Prints help or the version, or says what is wrong with the arguments.
-pub(super) fn report_usage(error: &clap::Error) -> ExitCode {
+pub(super) fn report_usage(error: &clap::Error, role: Role) -> ExitCode {
     let wants_json = std::env::args_os()
         .take_while(|argument| argument != "--")
         .any(|argument| argument == "--json");
     if !error.use_stderr() || !wants_json {
         error.print().ok();
-        return ExitCode::from(error.exit_code() as u8);
+        return if error.use_stderr() {
+            role.status(Code::InvalidInput, Effect::NotApplied)
+        } else {
+            ExitCode::SUCCESS
+        };
     }
     let text = error.to_string();
     let message = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
-    report(Error::invalid(message).into(), false, &mut Output::new(true, false))
+    report(Error::invalid(message).into(), role, &mut Output::new(true, false))
 }

@@ -1,6 +1,7 @@
 //! The `ctl` command: the only part of this crate that prints or prompts.
 
 mod commands;
+mod console;
 mod failure;
 mod output;
 mod prompt;
@@ -11,7 +12,7 @@ use std::time::Duration;
 
 use clap::{CommandFactory, FromArgMatches, Parser};
 use commands::Command;
-use failure::{Failure, Status};
+use failure::{Failure, Role, Status};
 use output::Output;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -30,7 +31,7 @@ Places:
 
 Exit status:
   0 done, 1 no match, 2 failed and nothing changed, 3 approval missing or refused,
-  4 partly applied or unknown";
+  4 partly applied or unknown; exec, shell and job wait give the command's own, or 125";
 
 /// Work on another Linux machine as if it were local
 #[derive(Parser)]
@@ -83,29 +84,38 @@ pub fn main() -> ExitCode {
     let matches = Arguments::command().version(version()).try_get_matches();
     let arguments = match matches.and_then(|matches| Arguments::from_arg_matches(&matches)) {
         Ok(arguments) => arguments,
-        Err(error) => return failure::report_usage(&error),
+        Err(error) => return failure::report_usage(&error, role_of_bad_arguments()),
     };
     let mut output = Output::new(arguments.json, arguments.at.is_some());
+    let role = arguments.command.role();
     let client = match client(&arguments) {
         Ok(client) => client,
-        Err(error) => return failure::report(Failure::Command(error), false, &mut output),
+        Err(error) => return failure::report(Failure::Command(error), role, &mut output),
     };
 
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_all().build().expect("a runtime");
-    let (changes, mut context) =
-        (arguments.command.changes_files(), Context { client, output, yes: arguments.yes });
+    let mut context = Context { client, output, yes: arguments.yes };
     let result = runtime.block_on(async {
         let client = context.client.clone();
         let work = arguments.command.run(&mut context);
         // A read can simply die of a signal: its streams are cancelled with it.
-        if changes { interruptible(work, &client).await } else { work.await }
+        if role == Role::Changes { interruptible(work, &client).await } else { work.await }
     });
     // A prompt may still be waiting for its line.
     runtime.shutdown_background();
     match result.and_then(|status| context.output.flush().map(|()| status)) {
         Ok(status) => status.into(),
-        Err(failure) => failure::report(failure, changes, &mut context.output),
+        Err(failure) => failure::report(failure, role, &mut context.output),
+    }
+}
+
+/// A mistake in the arguments must not pass for the status of a command that was to be run.
+fn role_of_bad_arguments() -> Role {
+    let matches = Arguments::command().ignore_errors(true).try_get_matches().unwrap_or_default();
+    match matches.subcommand().map(|(name, matches)| (name, matches.subcommand_name())) {
+        Some(("exec" | "shell", _) | ("job", Some("wait" | "attach"))) => Role::Runs,
+        _ => Role::Reads,
     }
 }
 

@@ -1,6 +1,7 @@
 //! Results on stdout, as text or JSON Lines, and everything else on stderr.
 
 use std::borrow::Cow;
+use std::ffi::OsString;
 use std::fmt::Write as _;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::os::unix::ffi::OsStringExt;
@@ -96,6 +97,42 @@ impl Output {
         self.bytes(b"\n")
     }
 
+    /// One result, as `value` or as a line for each labelled fact.
+    pub(super) fn record<'a>(
+        &mut self,
+        value: Value,
+        facts: impl IntoIterator<Item = (&'a str, String)>,
+    ) -> Result<(), Failure> {
+        if self.json {
+            return self.json(&value);
+        }
+        facts
+            .into_iter()
+            .try_for_each(|(label, fact)| self.result(Value::Null, format!("{label:<10} {fact}")))
+    }
+
+    /// Results, as values or in columns. Only a person gets the headings.
+    pub(super) fn table<const N: usize>(
+        &mut self,
+        headings: [&str; N],
+        mut rows: Vec<(Value, [String; N])>,
+    ) -> Result<(), Failure> {
+        if self.is_for_person() && !rows.is_empty() {
+            rows.insert(0, (Value::Null, headings.map(Into::into)));
+        }
+        let widths: [usize; N] = std::array::from_fn(|column| {
+            rows.iter().map(|(_, cells)| cells[column].chars().count()).max().unwrap_or(0)
+        });
+        for (value, cells) in rows {
+            // Not the formatter's own padding, which panics at a width of over 65,535.
+            let pad = |(cell, width): (&String, usize)| {
+                format!("{cell}{}", " ".repeat(width + 2 - cell.chars().count()))
+            };
+            self.result(value, cells.iter().zip(widths).map(pad).collect::<String>().trim_end())?;
+        }
+        Ok(())
+    }
+
     /// Something about one place that did not stop the command.
     pub(super) fn note(&mut self, note: &Error) -> Result<(), Failure> {
         if self.json {
@@ -151,6 +188,17 @@ pub(super) fn set_text(object: &mut Value, name: &str, bytes: &[u8]) {
     }
 }
 
+/// As [`set_text`], for a list.
+pub(super) fn set_words(object: &mut Value, name: &str, words: &[OsString]) {
+    match words.iter().map(|word| word.to_str()).collect::<Option<Vec<_>>>() {
+        Some(words) => object[name] = json!(words),
+        None => {
+            object[format!("{name}_base64")] =
+                words.iter().map(|word| base64(word.as_encoded_bytes())).collect()
+        }
+    }
+}
+
 pub(super) fn base64(bytes: &[u8]) -> String {
     base64::engine::general_purpose::STANDARD.encode(bytes)
 }
@@ -194,11 +242,15 @@ pub(super) fn escape<'a>(bytes: &'a [u8], kept: &str) -> Cow<'a, str> {
     escaped.into()
 }
 
-/// A labelled message on stderr.
-pub(super) fn tell(style: Style, label: &str, message: &str) {
+/// A message for stderr.
+pub(super) fn labelled(style: Style, label: &str, message: &str) -> String {
     let style = if has_colour(&io::stderr()) { style } else { Style::new() };
+    format!("{style}{label}:{style:#} {}", escape(message.as_bytes(), "\n"))
+}
+
+pub(super) fn tell(style: Style, label: &str, message: &str) {
     // There is nowhere to report a failure of stderr.
-    writeln!(io::stderr(), "{style}{label}:{style:#} {}", escape(message.as_bytes(), "\n")).ok();
+    writeln!(io::stderr(), "{}", labelled(style, label, message)).ok();
 }
 
 pub(super) fn tell_plan(plan: &Plan) {

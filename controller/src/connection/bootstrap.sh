@@ -82,6 +82,9 @@ for_each_directory() {
     done
 }
 
+for utility in uname ls mkdir cat chmod mv; do
+    command -v "$utility" >/dev/null || { say lacks "$utility"; exit 1; }
+done
 chosen=$1 uid='' system=$(uname -sm)
 for offer in $2; do
     cpu=${offer%%:*} offer=${offer#*:}

@@ -1,31 +1,26 @@
 //! Opens one channel and gets a helper running at its other end.
 
 use std::borrow::Cow;
-use std::io::Read;
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use longreach_helper::platform::widen_pipe;
-use longreach_protocol::{Code, Error, Hello, Result, read_greeting};
+use longreach_protocol::{Code, Error, Hello, Result};
 use openssh::{Child, Session, Stdio};
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncReadExt, BufReader};
 use tokio::net::unix::pipe;
 use tokio::time::timeout;
 
+use super::enter::{Step, enter};
 use super::helpers::HELPERS;
+use super::shell::{Shell, quote};
 use super::{diagnose, login};
 use crate::targets::Route;
 
 /// For a master to open a channel. One that was there before may have lost its link unnoticed.
 const CHANNEL_TIMEOUT: Duration = Duration::from_secs(15);
-
-/// For each answer of the script, which start-up files and a slow upload can delay.
-const ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
-
-/// How much start-up files may print.
-const MAX_NOISE: u64 = 1 << 20;
 
 /// The script tries no more directories than this.
 const MAX_UPLOADS: usize = 8;
@@ -45,8 +40,10 @@ pub(super) async fn open(route: &Route) -> Result<Channel> {
     let stdin = child.stdin().take().expect("piped").into_owned_fd().map_err(lost)?;
     let stdout = child.stdout().take().expect("piped").into_owned_fd().map_err(lost)?;
     [&stdin, &stdout].into_iter().for_each(|pipe| widen_pipe(pipe.as_fd()));
-    let mut writer = pipe::Sender::from_owned_fd(stdin).map_err(lost)?;
-    let mut reader = BufReader::new(pipe::Receiver::from_owned_fd(stdout).map_err(lost)?);
+    let mut shell = Shell::new(
+        pipe::Receiver::from_owned_fd(stdout).map_err(lost)?,
+        pipe::Sender::from_owned_fd(stdin).map_err(lost)?,
+    );
 
     // It must be drained for as long as the channel lives. Its start explains a failure.
     let mut stderr = child.stderr().take().expect("piped");
@@ -57,9 +54,13 @@ pub(super) async fn open(route: &Route) -> Result<Channel> {
         start
     });
 
-    let mut last_noise = Vec::new();
-    match bootstrap(route, &mut reader, &mut writer, &mut last_noise).await {
-        Ok(hello) => Ok(Channel { reader, writer, hello, child }),
+    let mut step = Step::Login;
+    let greeted = async {
+        enter(&mut shell, route, &mut step).await?;
+        bootstrap(route, &mut shell).await
+    };
+    match greeted.await {
+        Ok(hello) => Ok(Channel { reader: shell.reader, writer: shell.writer, hello, child }),
         Err(error) if error.code == Code::ConnectionLost => {
             // Without an exit status, it was the link that ended and not the shell.
             let ending =
@@ -68,10 +69,10 @@ pub(super) async fn open(route: &Route) -> Result<Channel> {
             let Ok((Ok(complaints), Ok(_) | Err(openssh::Error::Remote(_)))) = ending else {
                 return Err(error);
             };
-            let said =
-                String::from_utf8_lossy(&[last_noise, complaints].concat()).trim().to_owned();
-            Err(Error::new(Code::DeployFailed, format!("the target ended the session before the helper ran: {said}"))
-                .hint("the account must be allowed to run `sh`; look for a forced command or a restricted shell"))
+            Err(step.failure(
+                route,
+                String::from_utf8_lossy(&[shell.last_noise, complaints].concat()).trim(),
+            ))
         }
         Err(error) => Err(error),
     }
@@ -106,46 +107,27 @@ fn script(route: &Route) -> String {
     };
     let offers = HELPERS.iter().map(offer).collect::<Vec<_>>().join(" ");
     let directory = route.settings.helper_dir.as_deref().unwrap_or_default();
-    let arguments = shlex::try_join([directory, &offers]).expect("neither holds a NUL");
+    let arguments = quote([directory, &offers]);
     let lines =
         include_str!("bootstrap.sh").lines().map(str::trim).filter(|line| !line.starts_with('#'));
-    format!("{{\nset -- {arguments}\n{}\n}}\n", lines.collect::<Vec<_>>().join("\n"))
+    format!("set -- {arguments}\n{}", lines.collect::<Vec<_>>().join("\n"))
 }
 
 /// Plays the controller's part of `bootstrap.sh`.
-async fn bootstrap(
-    route: &Route,
-    reader: &mut BufReader<pipe::Receiver>,
-    writer: &mut pipe::Sender,
-    last_noise: &mut Vec<u8>,
-) -> Result<Hello> {
-    let silent = |_| {
-        Error::new(Code::DeployFailed, "the target's shell does not answer")
-            .hint("look for a start-up file that waits")
-    };
-    // If the shell has gone, what it said last is more telling than a broken pipe.
-    writer.write_all(script(route).as_bytes()).await.ok();
-    let (mut tried, mut uploads, mut output) = (Vec::new(), 0, reader.take(MAX_NOISE));
+async fn bootstrap(route: &Route, shell: &mut Shell) -> Result<Hello> {
+    shell.run(&script(route)).await;
+    let (mut tried, mut uploads) = (Vec::new(), 0);
     loop {
-        let mut line = Vec::new();
-        if !timeout(ANSWER_TIMEOUT, output.read_until(b'\n', &mut line))
-            .await
-            .map_err(silent)?
-            .is_ok_and(|length| length > 0)
-        {
-            return Err(Error::connection_lost("it closed while the helper was being started"));
-        }
-        let text = String::from_utf8_lossy(&line).into_owned();
-        let answer = text.trim_end().strip_prefix("longreach: ").unwrap_or_default();
-        match answer.split_once(' ').unwrap_or((answer, "")) {
-            ("ready", _) => {
-                return timeout(ANSWER_TIMEOUT, read_greeting(output.get_mut()))
-                    .await
-                    .map_err(silent)?;
-            }
+        let (word, rest) = shell.answer().await?;
+        match (&*word, &*rest) {
+            ("ready", _) => return shell.greeting().await,
             ("send", request) if uploads < MAX_UPLOADS => {
                 uploads += 1;
-                writer.write_all(&payload(request)?).await.ok();
+                shell.send(&payload(request)?).await;
+            }
+            ("lacks", utility) => {
+                return Err(Error::new(Code::DeployFailed, format!("the target has no `{utility}`"))
+                    .hint("besides `sh`, installing the helper takes a few of the usual utilities; BusyBox has them all"));
             }
             ("tried", why) => tried.push(why.to_owned()),
             ("nowhere", _) => {
@@ -156,8 +138,7 @@ async fn bootstrap(
                 .hint("name a private directory as `helper_dir` for this target in config.toml"));
             }
             ("unsupported", system) => return Err(unsupported(system)),
-            _ if text.trim().is_empty() => {}
-            _ => *last_noise = line,
+            _ => {}
         }
     }
 }
@@ -169,14 +150,7 @@ fn payload(request: &str) -> Result<Cow<'static, [u8]>> {
         .iter()
         .find(|helper| helper.cpu == cpu)
         .ok_or_else(|| Error::protocol("a request for an unknown helper"))?;
-    if form == "gzip" {
-        return Ok(helper.gzip.into());
-    }
-    let mut plain = Vec::with_capacity(helper.size);
-    flate2::read::GzDecoder::new(helper.gzip)
-        .read_to_end(&mut plain)
-        .expect("the build script packed it");
-    Ok(plain.into())
+    Ok(if form == "gzip" { helper.gzip.into() } else { helper.unpack().into() })
 }
 
 fn unsupported(system: &str) -> Error {

@@ -2,10 +2,12 @@
 
 mod deploy;
 mod diagnose;
+mod enter;
 mod helpers;
 pub(crate) mod holder;
 mod login;
 mod pool;
+mod shell;
 
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
@@ -17,7 +19,7 @@ use longreach_protocol::{Hello, Link, LinkDriver, Session};
 pub(crate) use pool::Pool;
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use crate::targets::{Target, unknown_target};
+use crate::targets::{Route, Target, unknown_target};
 use crate::{Client, Code, Error, Location, Place, Result};
 
 pub(crate) struct Connection {
@@ -121,7 +123,7 @@ impl Client {
         self.options().holder.as_ref().filter(|_| target.route.settings.keep_warm > 0)
     }
 
-    async fn remote_target(&self, place: &Place) -> Result<Arc<Target>> {
+    pub(crate) async fn remote_target(&self, place: &Place) -> Result<Arc<Target>> {
         let target = self.target_named_by(place).await?;
         target.ok_or_else(|| {
             Error::invalid(format!("{place} is on this machine")).with_hint("name a target")
@@ -160,11 +162,15 @@ impl Client {
     }
 
     /// Closes the connection to the target of `place`, ends its holder and its shared login, and
-    /// says whether there was any. Work that is still running there is cancelled.
+    /// says whether there was any. Work that is still running there is cancelled, but for jobs.
     pub async fn disconnect(&self, place: &Place) -> Result<bool> {
         let route = &self.remote_target(place).await?.route;
-        let held = holder::stop(&holder::socket(route)).await;
-        Ok(self.0.pool.close(&route.key()) | held | login::end(&login::shared_socket(route)).await)
+        Ok(self.close_channel(route).await | login::end(&login::shared_socket(route)).await)
+    }
+
+    /// Leaves a shared login as it is.
+    pub(crate) async fn close_channel(&self, route: &Route) -> bool {
+        holder::stop(&holder::socket(route)).await | self.0.pool.close(&route.key())
     }
 
     /// Ends every holder and shared login of this user, and counts the connections that they held.
@@ -191,6 +197,7 @@ impl Client {
     }
 
     /// Removes every cached helper from the target of `place`, disconnects, and counts them.
+    /// Undo records and jobs go too. While a job is running, it is refused.
     pub async fn uninstall(&self, place: &Place) -> Result<u64> {
         self.remote_target(place).await?;
         let site = self.locate(place).await?;

@@ -22,7 +22,7 @@ type Attempt = tokio::sync::Mutex<Option<(Instant, Error)>>;
 impl Pool {
     pub(crate) fn local(&self) -> Arc<Connection> {
         let start = || {
-            let (session, hello) = Helper::in_process();
+            let (session, hello) = Helper::in_process(super::helpers::local_program);
             Arc::new(Connection { session, hello })
         };
         self.local.get_or_init(start).clone()

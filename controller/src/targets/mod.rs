@@ -2,6 +2,7 @@
 
 mod address;
 mod catalog;
+mod container;
 mod openssh_config;
 mod records;
 mod route;
@@ -14,6 +15,8 @@ use std::sync::Arc;
 pub(crate) use address::Address;
 use catalog::Catalog;
 pub use catalog::{Origin, Scope, TargetInfo};
+pub(crate) use container::ContainerSettings;
+pub use container::{Container, Engine};
 use openssh_config::OpensshConfig;
 pub use records::TargetRecord;
 pub(crate) use route::Route;
@@ -22,6 +25,7 @@ use settings::Settings;
 use crate::{Client, Code, Error, Result};
 
 /// A resolved name.
+#[derive(Clone)]
 pub(crate) struct Target {
     /// A name that `ssh://` accepts.
     pub(crate) name: Arc<str>,
@@ -30,6 +34,18 @@ pub(crate) struct Target {
     pub(crate) route: Route,
     /// What was meant, if this turns out to be no host either.
     pub(crate) hint_if_unknown: Option<String>,
+}
+
+impl Target {
+    /// The same, outside its container.
+    pub(crate) fn host(&self) -> Self {
+        let mut host = self.clone();
+        if host.route.settings.container.take().is_some() {
+            // That is a directory in the container.
+            host.route.settings.helper_dir = None;
+        }
+        host
+    }
 }
 
 impl Client {

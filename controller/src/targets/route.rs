@@ -5,9 +5,11 @@ use std::process::Stdio;
 
 use longreach_protocol::ByteString;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use tokio::process::Command;
 
 use super::Address;
+use super::container::{ContainerSettings, Pin};
 use super::openssh_config::OpensshConfig;
 use super::settings::TargetSettings;
 use crate::directories::{short_hash, write_atomically};
@@ -22,6 +24,8 @@ pub(crate) struct Route {
     config_file: Option<ByteString>,
     /// The private directory for sockets.
     sockets: ByteString,
+    /// The directory for the pins of containers.
+    pins: ByteString,
     pub(crate) settings: TargetSettings,
     pub(crate) resolved: Resolved,
 }
@@ -32,6 +36,8 @@ pub(crate) struct Resolved {
     /// A hash of all of it.
     pub(crate) key: String,
     pub(crate) user: String,
+    /// The host's real name, and its port.
+    pub(crate) endpoint: String,
     /// Where the user's own master would listen.
     pub(crate) control_path: Option<PathBuf>,
     pub(crate) has_connect_timeout: bool,
@@ -66,6 +72,11 @@ impl Route {
         let resolved = Resolved {
             key: short_hash(&[answer.as_bytes()]),
             user: option("user").unwrap_or_default().into(),
+            endpoint: format!(
+                "{} port {}",
+                option("hostname").unwrap_or_default(),
+                option("port").unwrap_or_default()
+            ),
             control_path: option("controlpath").map(Into::into),
             has_connect_timeout: option("connecttimeout").is_some_and(|seconds| seconds != "none"),
             has_proxy: option("proxyjump").or(option("proxycommand")).is_some(),
@@ -77,6 +88,7 @@ impl Route {
             address,
             config_file,
             sockets: sockets.into(),
+            pins: directories.state.join("containers").into(),
             settings,
             resolved,
         })
@@ -101,10 +113,22 @@ impl Route {
         self.sockets.as_path().join(name)
     }
 
+    pub(crate) fn container(&self) -> Option<(&ContainerSettings, Pin)> {
+        let settings = self.settings.container.as_ref()?;
+        // Only what says which container is meant, so that no other change of settings loses the pin.
+        let ContainerSettings { engine, id, socket, .. } = settings;
+        let meant =
+            json!([self.address.host, self.address.port, self.settings.sudo, engine, socket, id]);
+        Some((settings, Pin(self.pins.as_path().join(short_hash(&[meant.to_string().as_bytes()])))))
+    }
+
     /// Routes with the same key can share one helper.
     pub(crate) fn key(&self) -> String {
-        let helper_dir = self.settings.helper_dir.as_deref().unwrap_or_default();
-        short_hash(&[self.resolved.key.as_bytes(), helper_dir.as_bytes()])
+        let TargetSettings { helper_dir, sudo, container, .. } = &self.settings;
+        short_hash(&[
+            self.resolved.key.as_bytes(),
+            json!([helper_dir, sudo, container]).to_string().as_bytes(),
+        ])
     }
 }
 

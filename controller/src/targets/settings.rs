@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use longreach_helper::settings;
 use serde::{Deserialize, Serialize};
 
+use super::ContainerSettings;
 use crate::{Directories, Result};
 
 const DEFAULT_KEEP_WARM: u32 = 600;
@@ -22,6 +23,36 @@ pub(super) struct Settings {
 struct Overrides {
     keep_warm: Option<u32>,
     helper_dir: Option<String>,
+    sudo: Option<String>,
+    container: Option<ContainerSettings>,
+}
+
+impl Overrides {
+    /// Says what is wrong. Each value becomes a word of a command on the host.
+    fn check(&self) -> Result<(), String> {
+        type Rule = (fn(&str) -> bool, &'static str);
+        let name: Rule = (|text| !text.is_empty() && !text.starts_with('-'), "must be a name");
+        let absolute: Rule = (|text| text.starts_with('/'), "must start with /");
+        let directory: Rule =
+            (|text| text.starts_with('/') || text.starts_with("~/"), "must start with / or ~/");
+        let container = self.container.as_ref();
+        for (field, value, (holds, complaint)) in [
+            ("helper_dir", self.helper_dir.as_ref(), directory),
+            ("sudo", self.sudo.as_ref(), name),
+            ("container.id", container.map(|container| &container.id), name),
+            ("container.user", container.and_then(|container| container.user.as_ref()), name),
+            (
+                "container.socket",
+                container.and_then(|container| container.socket.as_ref()),
+                absolute,
+            ),
+        ] {
+            if value.is_some_and(|value| !holds(value) || value.contains('\0')) {
+                return Err(format!("{field} {complaint}"));
+            }
+        }
+        Ok(())
+    }
 }
 
 /// The settings in force for one target.
@@ -31,6 +62,9 @@ pub(crate) struct TargetSettings {
     pub(crate) keep_warm: u32,
     /// The only place for the helper on the target: absolute, or starting with `~/`.
     pub(crate) helper_dir: Option<String>,
+    /// The account to become after the login, and before entering any container.
+    pub(crate) sudo: Option<String>,
+    pub(crate) container: Option<ContainerSettings>,
 }
 
 impl TargetSettings {
@@ -46,16 +80,10 @@ impl Settings {
         let Some(text) = settings::read(&path)? else { return Ok(Self::default()) };
         let this: Self = toml::from_str(&text)
             .map_err(|error| settings::invalid(&path, error.to_string().trim_end()))?;
-        for (name, Overrides { helper_dir, .. }) in &this.targets {
-            if helper_dir.as_ref().is_some_and(|path| {
-                !(path.starts_with('/') || path.starts_with("~/")) || path.contains('\0')
-            }) {
-                return Err(settings::invalid(
-                    &path,
-                    format!("targets.{name}.helper_dir must start with / or ~/"),
-                )
-                .into());
-            }
+        for (name, overrides) in &this.targets {
+            overrides
+                .check()
+                .map_err(|why| settings::invalid(&path, format!("targets.{name}.{why}")))?;
         }
         Ok(this)
     }
@@ -63,11 +91,13 @@ impl Settings {
     pub(super) fn for_target(&self, name: &str) -> TargetSettings {
         // `ssh://` names a bare host with its user, and that must be the same target.
         let by_host = || self.targets.get(name.rsplit('@').next()?);
-        let Overrides { keep_warm, helper_dir } =
+        let Overrides { keep_warm, helper_dir, sudo, container } =
             self.targets.get(name).or_else(by_host).cloned().unwrap_or_default();
         TargetSettings {
             keep_warm: keep_warm.or(self.keep_warm).unwrap_or(DEFAULT_KEEP_WARM),
             helper_dir,
+            sudo,
+            container,
         }
     }
 }

@@ -3,20 +3,19 @@
 //! A record is named by the hash of its file's real path. It is one line of JSON, a [`Record`], and
 //! then the bytes that the change took out of the middle of the file.
 
-use std::fs::{DirBuilder, File};
+use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use longreach_protocol::ops::Version;
 use longreach_protocol::{ByteString, Error, Result};
-use nix::unistd::geteuid;
 use serde::{Deserialize, Serialize};
 
 use super::{Content, Mutation, Subject};
-use crate::account::Account;
+use crate::account::{Account, Storage};
 use crate::diff;
 
 const LIFETIME: Duration = Duration::from_secs(7 * 24 * 60 * 60);
@@ -120,23 +119,11 @@ fn save_failed(error: io::Error) -> Error {
     Error::io("save the old content", error)
 }
 
-pub(crate) struct History {
-    /// The account's state directory, and a temporary one for when that cannot be written.
-    directories: [PathBuf; 2],
-}
+pub(crate) struct History(Storage);
 
 impl History {
     pub(crate) fn new(account: &Account) -> Self {
-        Self {
-            directories: [
-                account.state.join("undo"),
-                account.temp.join(format!("longreach-undo-{}", geteuid())),
-            ],
-        }
-    }
-
-    fn private_directories(&self) -> impl Iterator<Item = &PathBuf> {
-        self.directories.iter().filter(|directory| is_private(directory))
+        Self(account.storage("undo"))
     }
 
     /// `made_below` is the directory below which the file's own were made for it, if any were.
@@ -185,14 +172,14 @@ impl History {
         let mut bytes = serde_json::to_vec(&record).expect("a record is plain data");
         bytes.push(b'\n');
         bytes.extend_from_slice(&old[front..old.len() - back]);
-        let save_in = |directory| save_in(directory, &subject.real, &bytes, rescue);
-        save_in(&self.directories[0])
-            .or_else(|error| save_in(&self.directories[1]).map_err(|_| save_failed(error)))
+        self.0
+            .write(|directory| save_in(directory, &subject.real, &bytes, rescue))
+            .map_err(save_failed)
     }
 
     /// The record of the file at `real`, unless it has expired.
     pub(super) fn load(&self, real: &Path) -> Option<Record> {
-        let paths = self.private_directories().map(|directory| directory.join(name(real)));
+        let paths = self.0.existing().map(|directory| directory.join(name(real)));
         let (age, path) =
             paths.filter_map(|path| Some((age(&path.metadata().ok()?), path))).min()?;
         let bytes = std::fs::read(path).ok().filter(|_| age < LIFETIME)?;
@@ -203,22 +190,20 @@ impl History {
     }
 
     pub(super) fn forget(&self, real: &Path) {
-        self.private_directories()
+        self.0
+            .existing()
             .for_each(|directory| drop(std::fs::remove_file(directory.join(name(real)))));
     }
 
     /// Removes expired records, and the oldest past the limit.
     pub(crate) fn prune(&self) {
-        self.private_directories().for_each(|directory| prune(directory, LIFETIME, MAX_BYTES));
+        self.0.existing().for_each(|directory| prune(directory, LIFETIME, MAX_BYTES));
     }
 
     /// Removes all records, with their directories.
     pub(crate) fn erase(&self) {
-        for directory in self.private_directories() {
-            prune(directory, Duration::ZERO, 0);
-            std::fs::remove_dir(directory).ok();
-        }
-        self.directories[0].parent().map(std::fs::remove_dir);
+        self.0.existing().for_each(|directory| prune(directory, Duration::ZERO, 0));
+        self.0.remove_if_empty();
     }
 }
 
@@ -234,22 +219,12 @@ fn age(metadata: &std::fs::Metadata) -> Duration {
         .unwrap_or_default()
 }
 
-fn is_private(directory: &Path) -> bool {
-    directory.symlink_metadata().is_ok_and(|found| {
-        found.is_dir() && found.uid() == geteuid().as_raw() && found.mode() & 0o077 == 0
-    })
-}
-
 fn save_in(
     directory: &Path,
     real: &Path,
     bytes: &[u8],
     durable: bool,
 ) -> io::Result<PendingRecord> {
-    DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
-    if !is_private(directory) {
-        return Err(io::Error::other(format!("{directory:?} is not private")));
-    }
     let private = || File::options().create(true).mode(0o600).clone();
     let mut ledger = private().append(true).open(directory.join(LEDGER))?;
     let counted = ledger.metadata()?;
@@ -318,7 +293,7 @@ mod tests {
     fn format_one_is_read() {
         let directory = tempfile::tempdir().unwrap();
         let (history, file) = (
-            History { directories: ["a", "b"].map(|name| directory.path().join(name)) },
+            History(Storage(["a", "b"].map(|name| directory.path().join(name)))),
             directory.path().join("f"),
         );
         std::fs::write(&file, "a new z").unwrap();
@@ -327,7 +302,12 @@ mod tests {
             "{{\"format\":1,\"before\":\"file\",\"before_version\":\"{before}\",\"after_version\":\"{after}\",\
              \"rescue\":false,\"kept\":[2,2],\"mode\":null,\"partner\":null,\"index\":null}}\nold"
         );
-        save_in(&history.directories[0], &file, record.as_bytes(), false).unwrap().keep().unwrap();
+        history
+            .0
+            .write(|directory| save_in(directory, &file, record.as_bytes(), false))
+            .unwrap()
+            .keep()
+            .unwrap();
         let restored =
             history.load(&file).unwrap().restore(&Subject::read(&file, file.clone()).unwrap());
         assert_eq!(restored.unwrap().bytes(), b"a old z");

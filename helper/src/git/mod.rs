@@ -22,6 +22,7 @@ use std::path::{Path, PathBuf};
 
 use git2::{ErrorCode, Index, Repository};
 pub(crate) use ignore::Ignored;
+use longreach_protocol::ops::WorktreeFacts;
 pub(crate) use restoration::IndexRestoration;
 
 /// The root of the nearest worktree at or above `directory`.
@@ -32,6 +33,22 @@ pub fn worktree_around(directory: &Path) -> Option<&Path> {
         let dot_git = root.join(".git");
         dot_git.is_file() || dot_git.join("HEAD").symlink_metadata().is_ok()
     })
+}
+
+/// The worktree around a directory that is free of links, if its repository can be used.
+pub(crate) fn describe_worktree(
+    directory: &Path,
+) -> longreach_protocol::Result<Option<WorktreeFacts>> {
+    let Some(root) = worktree_around(directory) else { return Ok(None) };
+    let repository = repository::Repository::open(root)?;
+    repository.head()?;
+    let head = repository.library.find_reference("HEAD").map_err(repository::failed)?;
+    let branch =
+        head.symbolic_target_bytes().map(|name| name.strip_prefix(b"refs/heads/").unwrap_or(name));
+    Ok(Some(WorktreeFacts {
+        root: root.into(),
+        branch: branch.map(|name| String::from_utf8_lossy(name).into()),
+    }))
 }
 
 /// A worktree's `.git`, and the private and the common Git directory that it may lead to.

@@ -18,6 +18,8 @@ use crate::channel::with_ticker;
 use crate::dispatch::{Context, Handle, Stream};
 use boolean::BooleanMatcher;
 pub(crate) use collect::matching_files;
+#[cfg(target_os = "linux")]
+pub(crate) use pattern::line_regex;
 pub(crate) use pattern::replacing_matcher;
 use results::Results;
 use walk::Walk;

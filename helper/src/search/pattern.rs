@@ -16,6 +16,13 @@ pub(super) fn regex(pattern: &str, options: &SearchOptions) -> Result<RegexMatch
     builder(options.case, options.word).build(pattern).map_err(invalid)
 }
 
+/// A regex for one line, in which case matters.
+#[cfg(target_os = "linux")]
+pub(crate) fn line_regex(pattern: &str) -> Result<RegexMatcher> {
+    let built = builder(Case::Sensitive, false).build(pattern);
+    built.map_err(|error| invalid(error).hint("this is Rust's regex syntax, for one line"))
+}
+
 /// As for a search, but `$` also matches before a CRLF, which a replacement leaves alone.
 pub(crate) fn replacing_matcher(query: &Query, options: &SearchOptions) -> Result<RegexMatcher> {
     let refuse =

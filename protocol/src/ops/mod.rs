@@ -3,16 +3,24 @@
 mod change;
 mod files;
 mod git;
+mod job;
+mod key;
+mod machine;
 mod plan;
 mod process;
+mod run;
 mod search;
 mod transfer;
 
 pub use change::*;
 pub use files::*;
 pub use git::*;
+pub use job::*;
+pub use key::*;
+pub use machine::*;
 pub use plan::*;
 pub use process::*;
+pub use run::*;
 pub use search::*;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -40,7 +48,8 @@ macro_rules! for_all_operations {
     ($each:ident) => {
         $each! {
             Stat, Read, List, CreateDirectory, Uninstall, Delete, Search, Export, Import, Transfer,
-            Change, Compare, Replace, Changes, ApplyHunks, Processes
+            Change, Compare, Replace, Changes, ApplyHunks, Processes, Run, Steer, StartJob, Jobs,
+            WatchJob, JobScreen, SendToJob, StopJob, RemoveJob, Examine
         }
     };
 }

@@ -14,7 +14,7 @@ pub(in crate::cli) struct Disconnect {
     /// The target, or any place on it [default: that of --at, or else all]
     target: Option<OsString>,
 
-    /// First remove the cached helpers from the target
+    /// First remove the cached helpers, undo records and ended jobs from the target
     #[arg(long, requires = "target")]
     purge: bool,
 }

@@ -4,17 +4,24 @@ mod approve;
 mod change_view;
 mod changes;
 mod connect;
+mod containers;
 mod copy;
 mod delete;
 mod disconnect;
+mod doctor;
 mod edit;
+mod exec;
+mod foreground;
+mod job;
 mod list;
 mod mkdir;
 mod move_to;
 mod patch;
 mod process_view;
 mod read;
+mod run_options;
 mod search;
+mod shell;
 mod stage;
 mod stat;
 mod targets;
@@ -25,9 +32,9 @@ mod write;
 use std::ffi::OsString;
 
 use super::Context;
-use super::failure::{Failure, Status};
+use super::failure::{Failure, Role, Status};
 use crate::place::Form;
-use crate::{Error, HunkState, Place};
+use crate::{Client, Error, HunkState, Place};
 
 type Outcome = Result<Status, Failure>;
 
@@ -59,7 +66,13 @@ pub(super) enum Command {
     #[command(after_help = "Example:\n  ctl unstage vps:src/main.c CHANGE#3f9c0a1b7e52")]
     Unstage(stage::Hunks),
     Undo(undo::Undo),
+    Exec(exec::Exec),
+    Shell(shell::Shell),
+    #[command(subcommand)]
+    Job(job::Job),
     Targets(targets::Targets),
+    Containers(containers::Containers),
+    Doctor(doctor::Doctor),
     Connect(connect::Connect),
     Disconnect(disconnect::Disconnect),
     Approve(approve::Approve),
@@ -83,6 +96,11 @@ impl Command {
             Self::Stage(command) => command.run(HunkState::Staged, context).await,
             Self::Unstage(command) => command.run(HunkState::Unstaged, context).await,
             Self::Undo(command) => command.run(context).await,
+            Self::Exec(command) => command.run(context).await,
+            Self::Shell(command) => command.run(context).await,
+            Self::Job(command) => command.run(context).await,
+            Self::Containers(command) => command.run(context).await,
+            Self::Doctor(command) => command.run(context).await,
             Self::Targets(command) => command.run(context).await,
             Self::Connect(command) => command.run(context).await,
             Self::Disconnect(command) => command.run(context).await,
@@ -90,9 +108,14 @@ impl Command {
         }
     }
 
-    /// Whether an interruption must be followed by a word on what was done.
-    pub(super) fn changes_files(&self) -> bool {
-        match self {
+    pub(super) fn role(&self) -> Role {
+        let changes = match self {
+            Self::Exec(_) | Self::Shell(_) | Self::Job(job::Job::Wait(_) | job::Job::Attach(_)) => {
+                return Role::Runs;
+            }
+            Self::Job(command) => command.changes(),
+            Self::Containers(command) => command.start || command.pin,
+            Self::Doctor(command) => command.apply,
             Self::Copy(command) => !command.dry_run,
             Self::Move(command) => !command.dry_run,
             Self::Delete(command) => !command.dry_run,
@@ -102,7 +125,8 @@ impl Command {
             Self::Search(command) => command.write,
             Self::Mkdir(_) | Self::Stage(_) | Self::Unstage(_) | Self::Undo(_) => true,
             _ => false,
-        }
+        };
+        if changes { Role::Changes } else { Role::Reads }
     }
 
     /// These look at every target, which is no reason to ask about one.
@@ -130,5 +154,15 @@ fn target(text: Option<&OsString>) -> Result<Place, Error> {
             Place::on(name, "")
         }
         (place, _) => Ok(place),
+    }
+}
+
+/// Where to run something. A bare name is a target, so that a forgotten colon runs nothing here.
+fn working_directory(text: Option<&OsString>, client: &Client) -> Result<Place, Error> {
+    match (text, &client.options().at) {
+        (_, Some(_)) => place_or_here(text),
+        (Some(_), None) => target(text),
+        (None, None) => Err(Error::invalid("no place was given")
+            .with_hint("name a target, or `.` for this machine")),
     }
 }

@@ -48,9 +48,6 @@ pub(super) async fn read(
 }
 
 fn print(process: &Process, output: &mut Output) -> Result<(), super::Failure> {
-    if output.is_json() {
-        return output.json(&to_json(process));
-    }
     let path = |path: &Option<std::path::PathBuf>| {
         path.as_ref()
             .map_or("unknown".into(), |path| escape(path.as_os_str().as_bytes(), "").into_owned())
@@ -68,8 +65,7 @@ fn print(process: &Process, output: &mut Output) -> Result<(), super::Failure> {
         ("memory", Size(process.resident_bytes).to_string()),
         ("identity", process.identity.clone()),
     ];
-    rows.into_iter()
-        .try_for_each(|(label, value)| output.result(Value::Null, format!("{label:<10} {value}")))
+    output.record(to_json(process), rows)
 }
 
 fn place(process: &Process) -> String {
@@ -119,17 +115,7 @@ fn to_json(process: &Process) -> Value {
         "memory": process.resident_bytes,
         "command": command_line(process),
     });
-    let arguments: Vec<_> = process.arguments.iter().map(|argument| argument.to_str()).collect();
-    match arguments.contains(&None) {
-        true => {
-            value["arguments_base64"] = process
-                .arguments
-                .iter()
-                .map(|argument| output::base64(argument.as_bytes()))
-                .collect()
-        }
-        false => value["arguments"] = json!(arguments),
-    }
+    output::set_words(&mut value, "arguments", &process.arguments);
     for (name, path) in [("executable", &process.executable), ("cwd", &process.directory)] {
         match path {
             Some(path) => set_text(&mut value, name, path.as_os_str().as_bytes()),

@@ -95,21 +95,7 @@ async fn list(Context { client, output, .. }: &mut Context) -> Outcome {
             "note",
             "there are no targets yet; `ctl targets add` adds one, and user@host:path needs none",
         );
-    } else if output.is_for_person() {
-        rows.insert(
-            0,
-            (json!(null), ["TARGET", "HOST", "WORKSPACE", "FROM", "STATE"].map(Into::into)),
-        );
     }
-    let widths: Vec<_> = (0..5)
-        .map(|column| {
-            rows.iter().map(|(_, cells)| cells[column].chars().count()).max().unwrap_or(0)
-        })
-        .collect();
-    for (value, cells) in rows {
-        let line: String =
-            cells.iter().zip(&widths).map(|(cell, width)| format!("{cell:<width$}  ")).collect();
-        output.result(value, line.trim_end())?;
-    }
+    output.table(["TARGET", "HOST", "WORKSPACE", "FROM", "STATE"], rows)?;
     Ok(Status::Done)
 }

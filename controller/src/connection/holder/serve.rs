@@ -1,7 +1,7 @@
 //! The holder's own process.
 
 use std::io;
-use std::os::fd::{AsFd, RawFd};
+use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,23 +19,13 @@ use crate::targets::Route;
 
 /// Runs until the channel ends, it has been idle for long enough, or a caller stops it.
 pub(crate) fn serve() -> io::Result<()> {
-    close_inherited_descriptors();
+    longreach_helper::platform::close_inherited_descriptors();
     let route = serde_json::from_str(&std::env::var(ROUTE_VARIABLE).map_err(io::Error::other)?)?;
     let listener =
         std::os::unix::net::UnixListener::from(io::stdin().as_fd().try_clone_to_owned()?);
     listener.set_nonblocking(true)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(async { hold(&route, UnixListener::from_std(listener)?).await })
-}
-
-/// A pipe or a lock that the first caller had inherited must not stay open for ten minutes.
-fn close_inherited_descriptors() {
-    let entries = std::fs::read_dir("/dev/fd").into_iter().flatten().flatten();
-    let descriptors: Vec<RawFd> =
-        entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
-    for descriptor in descriptors.into_iter().filter(|descriptor| *descriptor > 2) {
-        nix::unistd::close(descriptor).ok();
-    }
 }
 
 struct Holder {

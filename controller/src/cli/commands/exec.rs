@@ -1,0 +1,103 @@
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::foreground::{self, Finish, Foreground};
+use super::job::view;
+use super::run_options::{RunOptions, parse_seconds};
+use super::{Context, Outcome, Status};
+use crate::cli::console;
+use crate::cli::output::{self, Output, plural};
+use crate::{Cause, Code, Effect, Ending, Error};
+
+/// Run a command, and exit with its status
+///
+/// It starts fresh, with the account's login environment. Piped input is sent to it, and its stdout
+/// and stderr stay apart. Ctrl-C, a timeout or a lost connection ends all its processes.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  ctl exec vps:app -- cargo test --release
+  ctl exec vps:app --wait 30 -c 'make 2>&1 | tee build.log'
+
+Exit status: the command's; 124 if --timeout or --wait ran out, 125 for a failure of ctl's own,
+126 if the program cannot be run, 127 if it is not found")]
+pub(in crate::cli) struct Exec {
+    #[command(flatten)]
+    options: RunOptions,
+
+    /// Make it a job if it is still running after this long
+    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
+    wait: Option<Duration>,
+
+    /// Send its stderr to stdout, in their true order
+    #[arg(long)]
+    merge: bool,
+}
+
+impl Exec {
+    pub(super) async fn run(self, Context { client, output, .. }: &mut Context) -> Outcome {
+        let (options, (place, mut command)) = (&self.options, self.options.prepare(client)?);
+        if !options.no_stdin && foreground::has_input(options.tty) {
+            command = command.open_input();
+        }
+        if options.tty {
+            command = foreground::with_terminal_type(command, output);
+        }
+        if let Some(wait) = self.wait {
+            command = command.job_after(wait);
+        }
+        if self.merge {
+            command = command.merge_output();
+        }
+        let size = console::terminal_size().filter(|_| options.tty && options.size.is_none());
+        let foreground = Foreground { has_terminal: options.tty, size, grace: Some(options.grace) };
+        let finish = foreground.attend(client.spawn(&place, &command).await?, output).await?;
+        report(finish, options.timeout, output)
+    }
+}
+
+pub(super) fn report(finish: Finish, timeout: Option<Duration>, output: &mut Output) -> Outcome {
+    match finish {
+        Finish::Abandoned(status) => Ok(Status::Of(status)),
+        Finish::Ended(_, Ending::Job { job, cursor }) if output.is_json() => {
+            output.json(&view::json_at(&job, cursor, output)).map(|()| Status::OUT_OF_TIME)
+        }
+        Finish::Ended(_, Ending::Job { job, cursor }) => {
+            let (id, input) = (
+                &job.id,
+                if job.takes_input { ", with its input open for `ctl job send`" } else { "" },
+            );
+            output::tell(output::NOTE, "note", &format!("it is still running, as {id}{input}"));
+            output::tell(
+                output::NOTE,
+                "hint",
+                &format!("`ctl job logs {id} --cursor {cursor} --follow` shows the rest"),
+            );
+            Ok(Status::OUT_OF_TIME)
+        }
+        Finish::Ended(handle, Ending::Exited(exit)) => {
+            if exit.survivors > 0 {
+                let survivors = plural(exit.survivors.into(), "process", "processes");
+                output.note(&Error::new(
+                    Code::PermissionDenied,
+                    format!("{survivors} of the command could not be ended"),
+                ))?;
+            }
+            if output.is_json() {
+                let mut value = json!({ "pid": handle.pid(), "identity": handle.identity() });
+                view::set_exit(&mut value, &exit);
+                output.json(&value)?;
+            }
+            match timeout.filter(|_| exit.cause == Some(Cause::TimedOut)) {
+                Some(timeout) => Err(Error::new(
+                    Code::TimedOut,
+                    format!("the command was ended after {timeout:?}"),
+                )
+                .with_effect(Effect::Partial)
+                .with_hint("give it a longer --timeout, or use --wait to let it go on as a job")
+                .into()),
+                None => Ok(Status::Of(exit.status)),
+            }
+        }
+    }
+}
