@@ -29,6 +29,8 @@ pub(crate) struct Account {
     find_program: Option<FindProgram>,
     #[cfg(target_os = "linux")]
     pub(crate) login: crate::run::LoginEnvironment,
+    #[cfg(target_os = "linux")]
+    pub(crate) keepers: crate::run::Keepers,
 }
 
 impl Account {
@@ -48,6 +50,8 @@ impl Account {
             find_program,
             #[cfg(target_os = "linux")]
             login: Default::default(),
+            #[cfg(target_os = "linux")]
+            keepers: Default::default(),
         }
     }
 

@@ -32,6 +32,15 @@ const RATIO_MEMORY: f64 = (4 << 20) as f64;
 /// Up to this level, speed matters more than a window across messages.
 const LAST_UNWINDOWED_LEVEL: i32 = 1;
 
+/// On a link faster than this, one core may not compress enough to keep it busy.
+const FAST_RATE: u64 = LEVELS[2].0;
+
+/// With less than this on its way, such a link is about to fall idle.
+const STARVING: usize = 512 << 10;
+
+/// After a message that would not shrink, this much is sent as it is before the next try.
+const RESPITE: usize = 1 << 20;
+
 fn level_for(rate: u64) -> Option<i32> {
     LEVELS.iter().find(|(up_to, _)| rate <= *up_to).map(|(_, level)| *level)
 }
@@ -43,14 +52,20 @@ pub(crate) struct Compressor {
     windowed: Option<Encoder<'static, Vec<u8>>>,
     unwindowed: Option<zstd::bulk::Compressor<'static>>,
     total: usize,
+    /// The `total` up to which nothing is compressed.
+    plain_until: usize,
     /// Decaying sums of the bytes before and after compression.
     recent: (f64, f64),
 }
 
 impl Compressor {
-    /// Packs `message` for a path that carries `rate` bytes a second.
-    pub(crate) fn pack(&mut self, message: Vec<u8>, rate: u64) -> Result<Packet> {
+    /// Packs `message` for a path that carries `rate` bytes a second, and has `in_flight` bytes of
+    /// this stream on it.
+    pub(crate) fn pack(&mut self, message: Vec<u8>, rate: u64, in_flight: usize) -> Result<Packet> {
         self.total += message.len();
+        if rate > FAST_RATE && (in_flight < STARVING || self.total < self.plain_until) {
+            return Ok(Packet { compressed: false, bytes: message.into() });
+        }
         let rate = self.adjusted(rate);
         let level = match self.level {
             _ if self.total < WORTH_COMPRESSING => None,
@@ -70,6 +85,9 @@ impl Compressor {
         let bytes = self
             .compress(&message, level)
             .map_err(|error| Error::new(Code::Internal, format!("cannot compress: {error}")))?;
+        if message.len() >= WORTH_COMPRESSING && bytes.len() >= message.len() {
+            self.plain_until = self.total + RESPITE;
+        }
         let kept = (-(message.len() as f64) / RATIO_MEMORY).exp();
         self.recent = (
             self.recent.0 * kept + message.len() as f64,
@@ -156,7 +174,7 @@ mod tests {
         let lengths = [10, 300_000, MAX_MESSAGE, 1, 256 << 10, 70_000, 9, 500_000];
         for (rate, length) in rates.into_iter().zip(lengths) {
             let message: Vec<u8> = (0..length).map(|index| (index % 251) as u8).collect();
-            let packet = compressor.pack(message.clone(), rate).unwrap();
+            let packet = compressor.pack(message.clone(), rate, STARVING).unwrap();
             assert_eq!(packet.compressed, rate != u64::MAX && length != 10);
             assert_eq!(decompressor.unpack(packet).unwrap(), message);
         }
@@ -165,14 +183,23 @@ mod tests {
     #[test]
     fn data_that_shrinks_a_lot_gets_a_faster_level() {
         let mut compressor = Compressor::default();
-        let levels =
-            [0; 2].map(|_| compressor.pack(vec![0; 100_000], 12_500_000).map(|_| compressor.level));
+        let levels = [0; 2]
+            .map(|_| compressor.pack(vec![0; 100_000], 12_500_000, 0).map(|_| compressor.level));
         assert_eq!(levels, [Ok(Some(6)), Ok(Some(-4))]);
     }
 
     #[test]
+    fn a_fast_link_does_not_wait_for_the_compressor() {
+        let is_compressed = |rate, in_flight| {
+            Compressor::default().pack(vec![0; 100_000], rate, in_flight).unwrap().compressed
+        };
+        assert!(!is_compressed(125_000_000, 0));
+        assert!(is_compressed(125_000_000, STARVING) && is_compressed(12_500_000, 0));
+    }
+
+    #[test]
     fn a_decompression_bomb_is_refused() {
-        let bomb = Compressor::default().pack(vec![0; 8 * MAX_MESSAGE], 1).unwrap();
+        let bomb = Compressor::default().pack(vec![0; 8 * MAX_MESSAGE], 1, 0).unwrap();
         assert!(bomb.bytes.len() < 4096);
         assert_eq!(Decompressor::default().unpack(bomb).unwrap_err().code, Code::Protocol);
     }

@@ -171,8 +171,9 @@ pub struct Sender<T> {
 impl<T: Serialize> Sender<T> {
     /// Dropping this future half-way loses the message and spoils those after it.
     pub async fn send(&mut self, message: &T) -> Result<()> {
-        let packet =
-            self.compressor.pack(codec::encode(message)?, self.shared.rate.load(Relaxed))?;
+        let (rate, in_flight) =
+            (self.shared.rate.load(Relaxed), WINDOW - self.shared.credit.available_permits());
+        let packet = self.compressor.pack(codec::encode(message)?, rate, in_flight)?;
         Ok(self.send_packet(packet).await?)
     }
 

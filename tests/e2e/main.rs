@@ -1,15 +1,19 @@
 //! The real `ctl` and library against real SSH servers. See the lab for how those are set up.
 
 mod approval;
+mod containers;
 mod copy;
 mod delete;
 mod deploy;
+mod doctor;
 mod editing;
+mod exec;
 mod files;
 mod git;
 mod git_model;
 mod holder;
 mod interruption;
+mod jobs;
 mod library;
 mod login;
 mod moving;
@@ -18,6 +22,7 @@ mod processes;
 mod replacing;
 mod search;
 mod targets;
+mod terminals;
 
 /// A script that makes `$1` a tree with every awkward thing that a copy must keep.
 const AWKWARD_TREE: &str = r#"
@@ -51,4 +56,29 @@ fn signal(pid: u64, signal: nix::sys::signal::Signal) {
 /// The helper's process on a target.
 fn helper_pid(lab: &longreach_lab::Lab, target: &str) -> u64 {
     lab.ctl(&format!("connect {target} --json")).ok().last_json()["pid"].as_u64().unwrap()
+}
+
+/// A command with two children that ignore every polite signal, one of them orphaned in a session of
+/// its own. All three add their PIDs to the file `pids`.
+const STUBBORN: &str = r#"
+    child='trap "" TERM INT HUP; echo $$ >>pids; exec sleep 600'
+    sh -c "$child" &
+    setsid -f sh -c "$child"
+    echo $$ >>pids; exec sleep 600
+"#;
+
+/// Waits until the file `pids` on the target has `count` lines.
+fn pids(lab: &longreach_lab::Lab, count: usize) -> Vec<u64> {
+    let text = || std::fs::read_to_string(lab.remote.path("pids")).unwrap_or_default();
+    longreach_lab::wait_until("the processes have started", || {
+        text().matches('\n').count() == count
+    });
+    text().lines().map(|pid| pid.parse().unwrap()).collect()
+}
+
+/// The PID and the name of a process's parent.
+fn parent_of(pid: u64) -> Option<(u64, String)> {
+    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+    let parent = stat.rsplit_once(") ")?.1.split(' ').nth(1)?.parse().ok()?;
+    Some((parent, std::fs::read_to_string(format!("/proc/{parent}/comm")).ok()?.trim().into()))
 }

@@ -9,6 +9,7 @@ mod run;
 mod server;
 mod snapshot;
 mod terminal;
+mod tmux;
 
 pub use lab::Lab;
 pub use link::{Link, Shape};
@@ -16,3 +17,4 @@ pub use run::{Run, wait_until};
 pub use server::{PASSWORD, Server, ServerOptions, UID};
 pub use snapshot::{assert_same_tree, snapshot};
 pub use terminal::Terminal;
+pub use tmux::Tmux;

@@ -3,6 +3,9 @@ use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
 use crate::{Run, wait_until};
 
 /// The account `lab`, which exists only in the servers' own `/etc/passwd`.
@@ -137,9 +140,27 @@ impl Server {
 
 impl Drop for Server {
     fn drop(&mut self) {
+        // Jobs are made to outlive everything else, a failed test included.
+        for job in
+            fs::read_dir(self.path(".local/state/longreach/jobs")).into_iter().flatten().flatten()
+        {
+            end_job(&job.path());
+        }
         self.process.kill().ok();
         self.process.wait().ok();
     }
+}
+
+/// Kills the command of the job in `directory`, if that still has its PID.
+fn end_job(directory: &Path) -> Option<()> {
+    let record: serde_json::Value =
+        serde_json::from_slice(&fs::read(directory.join("job.json")).ok()?).ok()?;
+    let stat = fs::read_to_string(format!("/proc/{}/stat", record["pid"])).ok()?;
+    let fields: Vec<_> = stat.rsplit_once(") ")?.1.split(' ').collect();
+    record["identity"]
+        .as_str()
+        .filter(|identity| identity.ends_with(&format!(":{}", fields[19])))?;
+    kill(Pid::from_raw(record["pid"].as_i64()? as i32), Signal::SIGKILL).ok()
 }
 
 fn sshd_config(directory: &Path, options: &ServerOptions) -> String {

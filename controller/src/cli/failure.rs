@@ -97,7 +97,7 @@ pub(super) fn report(failure: Failure, role: Role, output: &mut Output) -> ExitC
     let as_json = output.is_json() && report_json(&error, output).is_ok();
     if !as_json {
         output.flush().ok();
-        report_text(&error);
+        report_text(&error, role);
     }
     role.status(error.code(), error.effect())
 }
@@ -114,12 +114,14 @@ fn report_json(error: &Error, output: &mut Output) -> Result<(), Failure> {
     output.flush()
 }
 
-fn report_text(error: &Error) {
+fn report_text(error: &Error, role: Role) {
     if let Some(plan) = error.plan().filter(|_| error.code() == Code::ApprovalRequired) {
         output::tell_plan(plan);
     }
     let effect = match error.effect() {
         Effect::NotApplied => "nothing was changed",
+        Effect::Partial if role == Role::Runs => "the command had started, and what it did stays",
+        Effect::Unknown if role == Role::Runs => "it is not known how far the command got",
         Effect::Applied => "the change itself was made",
         Effect::Partial => "part of the change was made",
         Effect::Unknown => "it is not known how much was changed",

@@ -81,8 +81,7 @@ pub fn main() -> ExitCode {
     if std::env::args_os().nth(1).is_some_and(|command| command == holder::COMMAND) {
         return holder::serve().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
-    let matches = Arguments::command().version(version()).try_get_matches();
-    let arguments = match matches.and_then(|matches| Arguments::from_arg_matches(&matches)) {
+    let arguments = match parse() {
         Ok(arguments) => arguments,
         Err(error) => return failure::report_usage(&error, role_of_bad_arguments()),
     };
@@ -108,6 +107,16 @@ pub fn main() -> ExitCode {
         Ok(status) => status.into(),
         Err(failure) => failure::report(failure, role, &mut context.output),
     }
+}
+
+fn parse() -> Result<Arguments, clap::Error> {
+    // Help lists every command's summary, and so needs them all set up.
+    let in_full = |_| {
+        let mut command = Arguments::command().version(version());
+        command.build();
+        command.try_get_matches()
+    };
+    Arguments::from_arg_matches(&Arguments::command().try_get_matches().or_else(in_full)?)
 }
 
 /// A mistake in the arguments must not pass for the status of a command that was to be run.

@@ -90,6 +90,7 @@ async fn start(route: &Route, socket: &Path, linger: u32, interactive: bool) -> 
     settings.push(format!("ControlPersist={linger}"));
     settings.extend((!route.resolved.has_connect_timeout).then(|| "ConnectTimeout=10".into()));
     settings.extend((!route.resolved.has_keepalive).then(|| "ServerAliveInterval=5".into()));
+    settings.extend(route.resolved.default_ciphers.as_deref().and_then(faster_ciphers));
     settings.extend((!interactive).then(|| "BatchMode=yes".into()));
     let mut options =
         vec!["-fN".into(), "-S".into(), literal(socket), "-E".into(), log.path().into()];
@@ -119,6 +120,20 @@ async fn start(route: &Route, socket: &Path, linger: u32, interactive: bool) -> 
         route,
         &String::from_utf8_lossy(&std::fs::read(log).unwrap_or_default()),
     ))
+}
+
+/// The same ciphers, with AES-GCM first if this processor does it in hardware. ChaCha20, which
+/// OpenSSH puts first, then takes half as long again.
+fn faster_ciphers(offered: &str) -> Option<String> {
+    #[cfg(target_arch = "x86_64")]
+    let has_aes = std::arch::is_x86_feature_detected!("aes");
+    #[cfg(target_arch = "aarch64")]
+    let has_aes = std::arch::is_aarch64_feature_detected!("aes");
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+    let has_aes = false;
+    let mut ciphers: Vec<_> = offered.split(',').collect();
+    ciphers.sort_by_key(|cipher| *cipher != "aes256-gcm@openssh.com");
+    has_aes.then(|| format!("Ciphers={}", ciphers.join(",")))
 }
 
 /// `-S` expands `%`.

@@ -21,6 +21,8 @@ pub(super) struct OpensshConfig {
     pub(super) digest: String,
     /// Its meaning depends on more than those files.
     pub(super) volatile: bool,
+    /// It has a `Ciphers` line, for whichever host.
+    pub(super) chooses_ciphers: bool,
 }
 
 impl OpensshConfig {
@@ -33,6 +35,7 @@ impl OpensshConfig {
             aliases: Vec::new(),
             hasher: blake3::Hasher::new(),
             volatile: false,
+            chooses_ciphers: false,
         };
         let (user, system) = (home.join(".ssh"), Path::new("/etc/ssh"));
         match file {
@@ -47,12 +50,13 @@ impl OpensshConfig {
                 reader.read(&system.join("ssh_config"), system, 0);
             }
         }
-        let Reader { aliases, hasher, volatile, .. } = reader;
+        let Reader { aliases, hasher, volatile, chooses_ciphers, .. } = reader;
         Ok(Self {
             file: file.map(Path::to_owned),
             aliases,
             digest: hasher.finalize().to_string(),
             volatile,
+            chooses_ciphers,
         })
     }
 }
@@ -62,6 +66,7 @@ struct Reader<'a> {
     aliases: Vec<String>,
     hasher: blake3::Hasher,
     volatile: bool,
+    chooses_ciphers: bool,
 }
 
 impl Reader<'_> {
@@ -100,6 +105,7 @@ impl Reader<'_> {
                         .any(|test| rest.to_ascii_lowercase().contains(test))
                 }
                 "canonicalizehostname" => self.volatile = true,
+                "ciphers" => self.chooses_ciphers = true,
                 _ => {}
             }
         }

@@ -43,6 +43,8 @@ pub(crate) struct Resolved {
     pub(crate) has_connect_timeout: bool,
     pub(crate) has_keepalive: bool,
     pub(crate) has_proxy: bool,
+    /// The ciphers on offer, in order, unless the user has chosen them.
+    pub(crate) default_ciphers: Option<String>,
 }
 
 impl Route {
@@ -80,6 +82,7 @@ impl Route {
             control_path: option("controlpath").map(Into::into),
             has_connect_timeout: option("connecttimeout").is_some_and(|seconds| seconds != "none"),
             has_proxy: option("proxyjump").or(option("proxycommand")).is_some(),
+            default_ciphers: option("ciphers").filter(|_| !config.chooses_ciphers).map(Into::into),
             has_keepalive: option("serveraliveinterval").is_some_and(|seconds| seconds != "0"),
         };
         let config_file = config.file.clone().map(Into::into);

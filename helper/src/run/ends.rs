@@ -6,8 +6,8 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use longreach_protocol::CHUNK;
 use longreach_protocol::ops::{Invocation, TerminalSize};
+use longreach_protocol::{ByteString, CHUNK};
 use rustix::fs::{Mode, OFlags};
 use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{self, InputModes, LocalModes, OptionalActions, SpecialCodeIndex, Winsize};
@@ -101,6 +101,11 @@ impl Input {
     pub(crate) fn terminal_size(&self) -> Option<TerminalSize> {
         let size = termios::tcgetwinsize(self).ok()?;
         Some(TerminalSize::new(size.ws_row, size.ws_col).unwrap_or_default())
+    }
+
+    /// The path by which its command knows it. `None` for a pipe.
+    pub(super) fn terminal_path(&self) -> Option<ByteString> {
+        pty::ptsname(self, Vec::new()).ok().map(|path| path.into_bytes().into())
     }
 
     pub(crate) async fn write(&mut self, mut bytes: &[u8]) -> io::Result<()> {

@@ -1,10 +1,7 @@
 //! Starting a command under a keeper, and following it to its end or until it is a job.
 
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
 use std::time::{Duration, SystemTime};
 
 use longreach_protocol::ops::{Exit, Invocation, NewJob, Program, Signal, Started};
@@ -15,7 +12,7 @@ use super::ends::{Ends, Input, Outputs, Printed};
 use super::environment::{self, Variables};
 use super::line::Line;
 use super::orders::{Adoption, Launch, Report, Verdict};
-use super::{keeper, tree};
+use super::tree;
 use crate::account::Account;
 use crate::dispatch::Context;
 use crate::job::{JobDirectory, Record};
@@ -61,10 +58,15 @@ impl Running {
         variables: Variables,
         account: &Account,
     ) -> Result<Self> {
-        let launch = plan(invocation, variables)?;
-        let mut keeper = start_keeper(account)?;
-        let what = if launch.has_terminal { "open a terminal" } else { "open pipes" };
+        // `ctl` exits after its one local command, and has no use for a spare.
+        let keeper = account.keepers.take(&account.keeper_program()?, !account.is_local());
+        let mut keeper = keeper
+            .and_then(Line::inherited)
+            .map_err(|error| Error::io("start a process", error))?;
+        let what = if invocation.terminal.is_some() { "open a terminal" } else { "open pipes" };
         let (ends, theirs) = Ends::open(invocation).map_err(|error| Error::io(what, error))?;
+        let launch =
+            plan(invocation, variables, ends.input.as_ref().and_then(Input::terminal_path))?;
         let sent = keeper.send(&launch, &theirs.each_ref().map(AsFd::as_fd)).await;
         sent.map_err(|error| Error::io("reach the command's keeper", error))?;
         drop(theirs);
@@ -91,7 +93,11 @@ fn keeper_lost() -> Error {
         .hint("the machine may have run out of memory; look at what the command has done")
 }
 
-fn plan(invocation: &Invocation, mut variables: Variables) -> Result<Launch> {
+fn plan(
+    invocation: &Invocation,
+    mut variables: Variables,
+    terminal: Option<ByteString>,
+) -> Result<Launch> {
     let word = |text: &str| ByteString::from(text.as_bytes());
     let (program, arguments) = match &invocation.program {
         Program::Arguments(arguments) => {
@@ -125,26 +131,12 @@ fn plan(invocation: &Invocation, mut variables: Variables) -> Result<Launch> {
         arguments,
         directory: invocation.directory.clone(),
         variables: variables.into_iter().collect(),
-        has_terminal: invocation.terminal.is_some(),
-        hangs_up: matches!(invocation.program, Program::LoginShell)
-            && invocation.terminal.is_some(),
+        terminal,
+        hangs_up: matches!(invocation.program, Program::LoginShell),
         descriptor_limit: platform::inherited_descriptor_limit(),
         timeout: invocation.timeout,
         grace: invocation.grace,
     })
-}
-
-fn start_keeper(account: &Account) -> Result<Line> {
-    let mut command = Command::new(account.keeper_program()?);
-    command.arg0(keeper::NAME).arg(keeper::COMMAND).env_clear();
-    let mut start = || {
-        let (ours, theirs) = UnixStream::pair()?;
-        command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null());
-        let mut keeper = command.spawn()?;
-        std::thread::Builder::new().stack_size(64 << 10).spawn(move || keeper.wait())?;
-        Line::inherited(ours)
-    };
-    start().map_err(|error| Error::io("start a process", error))
 }
 
 impl Watch {

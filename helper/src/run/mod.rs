@@ -8,6 +8,7 @@ pub(crate) mod ends;
 mod environment;
 mod exec;
 pub mod keeper;
+mod keepers;
 pub(crate) mod launch;
 pub(crate) mod line;
 pub(crate) mod orders;
@@ -17,6 +18,7 @@ use std::time::Duration;
 
 pub(crate) use environment::LoginEnvironment;
 pub use environment::print_environment;
+pub(crate) use keepers::Keepers;
 use longreach_protocol::{Error, Result};
 
 /// Drives a handler that has several things to wait for at once.

@@ -17,7 +17,8 @@ pub(super) struct Launch {
     pub(super) arguments: Vec<ByteString>,
     pub(super) directory: ByteString,
     pub(super) variables: Vec<(ByteString, ByteString)>,
-    pub(super) has_terminal: bool,
+    /// The path of its terminal.
+    pub(super) terminal: Option<ByteString>,
     /// Whether the command is left to itself when the helper goes.
     pub(super) hangs_up: bool,
     pub(super) descriptor_limit: Option<u64>,

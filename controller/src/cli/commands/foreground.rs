@@ -25,7 +25,7 @@ pub(super) struct Foreground {
 }
 
 pub(super) enum Finish {
-    Ended(ChildHandle, Ending),
+    Ended(Box<ChildHandle>, Ending),
     /// A signal, or a reader that has gone, has ended the session first. This is the status for it.
     Abandoned(u8),
 }
@@ -114,7 +114,7 @@ impl Foreground {
                     Event::Note(note) => printer.note(&note, output).await?,
                 }
             }
-            Ok(Finish::Ended(handle.clone(), child.wait().await?))
+            Ok(Finish::Ended(handle.clone().into(), child.wait().await?))
         };
         tokio::select! {
             result = print => result,

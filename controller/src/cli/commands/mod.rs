@@ -38,7 +38,9 @@ use crate::{Client, Error, HunkState, Place};
 
 type Outcome = Result<Status, Failure>;
 
+// Setting up the arguments of every command would take a quarter of a warm command's time.
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub(super) enum Command {
     #[command(visible_alias = "cp")]
     Copy(copy::Copy),

@@ -52,7 +52,7 @@ impl Family {
     pub(super) fn new(pid: u32, launch: &Launch) -> Self {
         Self {
             command: Pid::from_raw(pid as i32).expect("a child's PID is not 0"),
-            has_terminal: launch.has_terminal,
+            has_terminal: launch.terminal.is_some(),
             grace: launch.grace,
             life: watch::Sender::default(),
         }

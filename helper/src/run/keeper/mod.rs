@@ -55,7 +55,7 @@ async fn run(mut owner: Line) -> io::Result<()> {
     let Some(launch) = owner.recv::<Launch>().await else { return Ok(()) };
     let started = listener
         .map_err(|error| Error::io("listen for signals to the command", error))
-        .and_then(|listener| Ok((listener, spawn::spawn(&launch, owner.take_descriptors())?)));
+        .and_then(|listener| Ok((listener, spawn::spawn(&launch, &owner.take_descriptors())?)));
     let (listener, pid) = match started {
         Ok(started) => started,
         Err(error) => return owner.send(&Report::Failed(error), &[]).await,

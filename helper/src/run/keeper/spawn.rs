@@ -1,90 +1,118 @@
 //! The one place where a user's command is started.
 
-use std::io;
-use std::os::fd::{BorrowedFd, OwnedFd};
-use std::os::unix::process::CommandExt;
-use std::process::Command;
+use std::ffi::CString;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::path::{Path, PathBuf};
 
 use longreach_protocol::{ByteString, Code, Error, Result};
 use nix::errno::Errno;
+use nix::fcntl::OFlag;
+use nix::spawn::{PosixSpawnAttr, PosixSpawnFileActions, PosixSpawnFlags, posix_spawn};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use nix::sys::signal::{self, SigHandler, SigSet, Signal};
+use nix::sys::signal::SigSet;
+use nix::sys::stat::Mode;
+use nix::unistd::{AccessFlags, access};
 
 use crate::run::orders::Launch;
 
-/// Starts the command as the leader of a new session, and returns its PID.
-pub(super) fn spawn(launch: &Launch, descriptors: Vec<OwnedFd>) -> Result<u32> {
-    let stdio = <[OwnedFd; 3]>::try_from(descriptors)
-        .map_err(|_| Error::io("pass on pipes", Errno::EMFILE))?;
+/// For a command without a `PATH`.
+const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+
+/// Starts the command as the leader of a new session, with `stdio`, and returns its PID.
+pub(super) fn spawn(launch: &Launch, stdio: &[OwnedFd]) -> Result<u32> {
     let directory = launch.directory.as_path();
-    // Here and not in the child, where a missing directory would look like a missing program.
     std::env::set_current_dir(directory)
         .map_err(|error| Error::io("enter it", error).at(directory))?;
-    let started = match start(&launch.program, &launch.arguments, launch, &stdio) {
-        // A script without `#!` is for `sh`. Only glibc's `execvp` knows that.
-        Err(error) if error.raw_os_error() == Some(Errno::ENOEXEC as i32) => {
-            let shell = ["sh", "-c", r#"exec "$0" "$@""#].map(|word| word.as_bytes().into());
-            start(&b"/bin/sh"[..].into(), &[&shell, &*launch.arguments].concat(), launch, &stdio)
-        }
-        started => started,
-    };
+    // Both are inherited, and are only meant for us. The allocator has switched off huge pages, and
+    // a high limit breaks programs that use `select`.
+    nix::sys::prctl::set_thp_disable(false).ok();
+    if let Some((soft, (_, hard))) =
+        launch.descriptor_limit.zip(getrlimit(Resource::RLIMIT_NOFILE).ok())
+    {
+        setrlimit(Resource::RLIMIT_NOFILE, soft, hard).ok();
+    }
+    let started =
+        find(launch).and_then(|program| match start(&program, &launch.arguments, launch, stdio) {
+            // A script without `#!` is for `sh`, which knows it from a binary.
+            Err(Errno::ENOEXEC) => {
+                let shell = ["sh", "-c", r#"exec "$0" "$@""#].map(|word| word.as_bytes().into());
+                start("/bin/sh".as_ref(), &[&shell, &*launch.arguments].concat(), launch, stdio)
+            }
+            started => started,
+        });
     // The keeper must not keep a filesystem busy.
     std::env::set_current_dir("/").ok();
     started.map_err(|error| explain(error, &launch.program))
 }
 
-#[allow(unsafe_code)]
-fn start(
-    program: &ByteString,
-    arguments: &[ByteString],
-    launch: &Launch,
-    stdio: &[OwnedFd; 3],
-) -> io::Result<u32> {
-    let mut command = Command::new(program.as_path());
-    command.arg0(arguments[0].as_path()).args(arguments[1..].iter().map(ByteString::as_path));
-    command
-        .env_clear()
-        .envs(launch.variables.iter().map(|(name, value)| (name.as_path(), value.as_path())));
-    command
-        .stdin(stdio[0].try_clone()?)
-        .stdout(stdio[1].try_clone()?)
-        .stderr(stdio[2].try_clone()?);
-
-    let (has_terminal, descriptor_limit) = (launch.has_terminal, launch.descriptor_limit);
-    let prepare = move || {
-        rustix::process::setsid()?;
-        if has_terminal {
-            // SAFETY: stdin has just been set up, and stays open.
-            rustix::process::ioctl_tiocsctty(unsafe { BorrowedFd::borrow_raw(0) })?;
-        }
-        // Ignored and blocked signals are inherited, from `nohup` for one.
-        for number in Signal::iterator() {
-            // SAFETY: this installs no handler.
-            unsafe { signal::signal(number, SigHandler::SigDfl) }.ok();
-        }
-        SigSet::empty().thread_set_mask()?;
-        // The helper's own higher limit would break programs that use `select`.
-        if let Some(soft) = descriptor_limit {
-            setrlimit(Resource::RLIMIT_NOFILE, soft, getrlimit(Resource::RLIMIT_NOFILE)?.1)?;
-        }
-        Ok(())
-    };
-    // SAFETY: the keeper has one thread, and the closure only makes system calls.
-    unsafe { command.pre_exec(prepare) };
-    // The keeper reaps all its children itself.
-    command.spawn().map(|child| child.id())
+/// Looks on the command's own `PATH`, where `posix_spawnp` would look on the keeper's.
+fn find(Launch { program, variables, .. }: &Launch) -> nix::Result<PathBuf> {
+    if program.contains(&b'/') {
+        return Ok(program.as_path().into());
+    }
+    let path = variables.iter().find(|(name, _)| &**name == b"PATH");
+    let directories =
+        std::env::split_paths(path.map_or(DEFAULT_PATH.as_ref(), |(_, path)| path.as_path()));
+    let mut files = directories
+        .map(|directory| directory.join(program.as_path()))
+        .filter(|file| file.is_file())
+        .peekable();
+    let refusal = if files.peek().is_some() { Errno::EACCES } else { Errno::ENOENT };
+    files.find(|file| access(file, AccessFlags::X_OK).is_ok()).ok_or(refusal)
 }
 
-fn explain(error: io::Error, program: &ByteString) -> Error {
+fn start(
+    program: &Path,
+    arguments: &[ByteString],
+    launch: &Launch,
+    stdio: &[OwnedFd],
+) -> nix::Result<u32> {
+    let mut attributes = PosixSpawnAttr::init()?;
+    let new_session = PosixSpawnFlags::from_bits_retain(nix::libc::POSIX_SPAWN_SETSID.into());
+    attributes.set_flags(
+        new_session
+            | PosixSpawnFlags::POSIX_SPAWN_SETSIGDEF
+            | PosixSpawnFlags::POSIX_SPAWN_SETSIGMASK,
+    )?;
+    // Ignored and blocked signals are inherited, from `nohup` for one.
+    attributes.set_sigdefault(&SigSet::all())?;
+    attributes.set_sigmask(&SigSet::empty())?;
+
+    let mut actions = PosixSpawnFileActions::init()?;
+    if let Some(terminal) = &launch.terminal {
+        // A terminal that the leader of a session opens becomes that session's own.
+        actions.add_open(0, terminal.as_path(), OFlag::O_RDWR, Mode::empty())?;
+    }
+    for (descriptor, number) in
+        <&[OwnedFd; 3]>::try_from(stdio).map_err(|_| Errno::EMFILE)?.iter().zip(0..)
+    {
+        actions.add_dup2(descriptor.as_raw_fd(), number)?;
+    }
+
+    let text = |bytes: Vec<u8>| CString::new(bytes).map_err(|_| Errno::EINVAL);
+    let arguments = arguments
+        .iter()
+        .map(|argument| text(argument.to_vec()))
+        .collect::<nix::Result<Vec<_>>>()?;
+    let variables =
+        launch.variables.iter().map(|(name, value)| text([name, &b"="[..], value].concat()));
+    let variables = variables.collect::<nix::Result<Vec<_>>>()?;
+    posix_spawn(program, &actions, &attributes, &arguments, &variables)
+        .map(|pid| pid.as_raw() as u32)
+}
+
+fn explain(error: Errno, program: &ByteString) -> Error {
     let cause = Error::io(&format!("run {program:?}"), error);
-    match cause.code {
-        Code::NotFound if program.contains(&b'/') => Error { code: Code::CommandNotFound, ..cause }
+    match error {
+        Errno::ENOENT if program.contains(&b'/') => Error { code: Code::CommandNotFound, ..cause }
             .hint("check that it is there, and so is the interpreter that its first line names"),
-        Code::NotFound => Error::new(
+        Errno::ENOENT => Error::new(
             Code::CommandNotFound,
-            format!("there is no {program:?} on the account's PATH"),
+            format!("there is no program {program:?} on the PATH"),
         )
         .hint("name it by its path, or use -c for what only a shell knows"),
+        Errno::E2BIG => Error { code: Code::TooLarge, ..cause }
+            .hint("Linux takes 128 KiB for one argument or script; send more as input"),
         _ => Error { code: Code::CannotRun, ..cause }
             .hint("check that it is a program that the account may run"),
     }

@@ -54,6 +54,16 @@ const UPLOAD: Row = Row {
     ..READ
 };
 
+/// A command that prints the file `bench`.
+const OUTPUT: Row = Row {
+    links: &["loopback", "gigabit"],
+    runs: 3,
+    ctl: "ctl exec $H -- cat bench >/dev/null",
+    peers: &[("ssh cat", "$SSH $H cat bench >/dev/null")],
+    verify: |bench, _| drop(bench.run("ctl exec $H -- cat bench | cmp - $HOME1/bench").ok()),
+    ..READ
+};
+
 pub const ROWS: &[Row] = &[
     Row {
         name: "read a small file",
@@ -199,6 +209,24 @@ pub const ROWS: &[Row] = &[
         peers: &[("ssh rm -rf", "$SSH $H rm -rf bench")],
         verify: |bench, _| assert!(!bench.lab.remote.has("bench")),
         ..READ
+    },
+    Row {
+        name: "exec true",
+        runs: 101,
+        ctl: "ctl exec $H -- true",
+        peers: &[("ssh true", "$SSH $H true")],
+        verify: |bench, _| drop(bench.run("ctl exec $H -- false").exits(1)),
+        ..READ
+    },
+    Row {
+        name: "exec, 1 GB of source text as output",
+        prepare: "find $LINUX -type f -exec cat {} + 2>/dev/null | head -c 1000000000 >$HOME1/bench",
+        ..OUTPUT
+    },
+    Row {
+        name: "exec, 1 GB of random bytes as output",
+        prepare: "head -c 1000000000 /dev/urandom >$HOME1/bench",
+        ..OUTPUT
     },
 ];
 

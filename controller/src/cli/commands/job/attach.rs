@@ -97,7 +97,10 @@ async fn type_into(input: &mut JobInput, is_raw: bool) -> Result<(), Error> {
                     }
                     sent
                 }
-                None => Ok(stdin = None),
+                None => {
+                    stdin = None;
+                    continue;
+                }
             },
             size = resizes.next(), if is_raw => input.resize(size).await,
             error = input.failure(), if refusal.is_none() => Err(error),

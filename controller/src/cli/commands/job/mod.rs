@@ -21,6 +21,7 @@ use crate::{JobId, Signal};
 /// A job's record and log are on its target, so any machine can pick it up. JOB is the id that
 /// `start` prints, or TARGET:NAME.
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub(in crate::cli) enum Job {
     /// Start a job, and print its id
     ///
