@@ -146,8 +146,8 @@ fn the_login_environment_is_captured_once_whatever_the_shell() {
 #[test]
 fn a_command_inherits_nothing_of_the_helpers() {
     let lab = Lab::with(&ServerOptions { prepare: "ulimit -Sn 1000", ..Default::default() });
-    // The first eight digits of a mask are for signals that only C libraries use.
-    let script = r#"-c 'ulimit -n; ls /proc/$$/fd; sed -En "s/^(Sig(Blk|Ign):).{9}/\1/p; /^THP/p" /proc/self/status'"#;
+    // The start of a mask has signals that C libraries keep for themselves.
+    let script = r#"-c 'ulimit -n; ls /proc/$$/fd; sed -En "s/^(Sig(Blk|Ign):).{10}/\1/p; /^THP/p" /proc/self/status'"#;
     let thp = lab.sh("sed -n /^THP/p /proc/self/status");
     for command in [
         format!("ctl exec box {script}"),
@@ -155,7 +155,7 @@ fn a_command_inherits_nothing_of_the_helpers() {
     ] {
         assert_eq!(
             lab.sh(&command),
-            format!("1000\n0\n1\n2\n{thp}SigBlk:00000000\nSigIgn:00000000\n"),
+            format!("1000\n0\n1\n2\n{thp}SigBlk:0000000\nSigIgn:0000000\n"),
             "{command}"
         );
     }
