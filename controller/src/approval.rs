@@ -174,6 +174,22 @@ pub(crate) struct Round<T> {
     pub(crate) result: T,
 }
 
+impl<T> Round<T> {
+    /// For a request whose removals are deletions near `location`.
+    pub(crate) fn of_deletions(
+        outcome: longreach_protocol::ops::Outcome,
+        location: &Location,
+        result: T,
+    ) -> Self {
+        let removals = Removal::from_reply(outcome.removals, std::iter::once(location));
+        Self {
+            steps: removals.into_iter().map(Step::Delete).collect(),
+            applied: outcome.applied,
+            result,
+        }
+    }
+}
+
 impl Client {
     /// Carries out work that takes `requests` requests, with the hook and approval in between
     /// where they are due. With one request and neither due, that is one round trip.
@@ -225,7 +241,7 @@ impl Client {
             rounds.push(
                 run(request, approved.clone())
                     .await
-                    .map_err(|error| error.after_changes(request > 0))?,
+                    .map_err(|error| error.among(request, requests))?,
             );
         }
         Ok(rounds)

@@ -21,7 +21,7 @@ const BACKOFF: [Duration; 4] =
     [Duration::ZERO, Duration::from_millis(250), Duration::from_secs(1), Duration::from_secs(3)];
 
 /// No new try starts this long after the connection was lost.
-const RETRY_PERIOD: Duration = Duration::from_secs(7);
+pub(crate) const RETRY_PERIOD: Duration = Duration::from_secs(7);
 
 /// Works on this machine and on any number of targets.
 ///

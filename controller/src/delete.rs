@@ -36,8 +36,10 @@ impl Client {
             let delete = Delete { workspace: sites[0].workspace.as_path().into(), paths, consent };
             // The connection may have been lost while the user thought about the plan.
             let site = self.locate(sites[0].location.place()).await?;
-            let outcome =
-                site.call(delete).await.map_err(|cause| Error::remote(cause, locations(sites)))?;
+            let outcome = self
+                .call_and_settle(&site, delete)
+                .await
+                .map_err(|cause| Error::remote(cause, locations(sites)))?;
             let removals = Removal::from_reply(outcome.removals, locations(sites));
             Ok(Round {
                 steps: removals.iter().cloned().map(Step::Delete).collect(),

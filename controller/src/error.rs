@@ -59,6 +59,11 @@ impl Error {
         self.0.cause.effect
     }
 
+    /// Whether all was done, and only the answer was lost with the connection.
+    pub fn is_only_a_lost_answer(&self) -> bool {
+        (self.code(), self.effect()) == (Code::ConnectionLost, Effect::Applied)
+    }
+
     /// What to do next.
     pub fn hint(&self) -> &str {
         self.0.cause.hint.as_deref().unwrap_or(match (self.code(), self.effect()) {
@@ -156,6 +161,16 @@ impl Error {
         self
     }
 
+    /// For the failure of step `index` of `count`, each of which changes something.
+    pub(crate) fn among(self, index: usize, count: usize) -> Self {
+        match self.effect() {
+            Effect::Applied if index + 1 < count => {
+                self.with_effect(Effect::Partial).with_hint("run it again for the rest")
+            }
+            _ => self.after_changes(index > 0),
+        }
+    }
+
     pub(crate) fn with_plan(mut self, plan: Plan) -> Self {
         self.0.attached.plan = Some(plan);
         self
@@ -178,7 +193,15 @@ impl From<protocol::Error> for Error {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.location() {
-            Some(location) => write!(f, "{location}: {}", self.message()),
+            // A target's workspace is spelled with its colon already.
+            Some(location) => write!(
+                f,
+                "{}: {}",
+                location.to_string().trim_end_matches(
+                    |last| last == ':' && location.place().path().as_os_str().is_empty()
+                ),
+                self.message()
+            ),
             None => f.write_str(self.message()),
         }
     }

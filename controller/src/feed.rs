@@ -1,9 +1,28 @@
 //! The output of a read that streams.
 
-use longreach_protocol::{Call, Operation};
+use longreach_protocol::{self as protocol, Call, Code, Operation, Receiver};
 
 use crate::client::{Site, locations};
 use crate::{Error, Result};
+
+/// The most that a call gathers into its answer, so that a target cannot fill this machine's memory.
+const MAX_GATHERED_ITEMS: usize = 500_000;
+const MAX_GATHERED_BYTES: u64 = 256 << 20;
+
+/// Fails once `items`, which came from `output`, are too many to be held.
+pub(crate) fn check_gathered<T: serde::de::DeserializeOwned>(
+    items: usize,
+    output: &Receiver<T>,
+) -> protocol::Result<()> {
+    if items <= MAX_GATHERED_ITEMS && output.received() <= MAX_GATHERED_BYTES {
+        return Ok(());
+    }
+    let message = format!(
+        "the answer has over {MAX_GATHERED_ITEMS} items or {} MiB",
+        MAX_GATHERED_BYTES >> 20
+    );
+    Err(protocol::Error::new(Code::TooLarge, message).hint("ask for less at a time"))
+}
 
 pub(crate) struct Feed<O: Operation> {
     pub(crate) sites: Vec<Site>,
@@ -36,6 +55,19 @@ impl<O: Operation> Feed<O> {
         self.call = None;
         self.reply = Some(ending.map_err(|cause| self.error(cause))?);
         Ok(None)
+    }
+
+    /// Like [`Self::next`], for a caller that holds on to its `items` so far.
+    pub(crate) async fn gather(&mut self, items: usize) -> Result<Option<O::Output>> {
+        self.check(items)?;
+        self.next().await
+    }
+
+    pub(crate) fn check(&self, items: usize) -> Result<()> {
+        self.call
+            .iter()
+            .try_for_each(|call| check_gathered(items, &call.output))
+            .map_err(|cause| self.error(cause))
     }
 
     pub(crate) fn error(&self, cause: longreach_protocol::Error) -> Error {

@@ -142,7 +142,7 @@ impl Client {
         .await
     }
 
-    /// All the bytes of a regular file. For a large one, [`Client::open`] streams them.
+    /// All the bytes of a regular file of up to 256 MiB. For a larger one, [`Client::open`] streams them.
     pub async fn read(&self, place: &Place) -> Result<Vec<u8>> {
         Ok(retrying(|| self.read_range(place, ReadOptions::default())).await?.1)
     }
@@ -156,6 +156,9 @@ impl Client {
         let mut content = reader.chunk().await?.unwrap_or_default();
         while let Some(chunk) = reader.chunk().await? {
             content.extend(chunk);
+            reader.feed.check(0).map_err(|error| {
+                error.with_hint("`open` reads a file of any size, piece by piece")
+            })?;
         }
         Ok((reader.location().clone(), content))
     }
@@ -224,11 +227,14 @@ impl Client {
     /// Creates a directory and its missing parents. Returns where it is, and whether it was missing.
     pub async fn create_dir_all(&self, place: &Place) -> Result<(Location, bool)> {
         let site = self.locate(place).await?;
-        let created = site
-            .call(ops::CreateDirectory {
-                workspace: site.workspace.as_path().into(),
-                path: site.location.path().into(),
-            })
+        let created = self
+            .call_and_settle(
+                &site,
+                ops::CreateDirectory {
+                    workspace: site.workspace.as_path().into(),
+                    path: site.location.path().into(),
+                },
+            )
             .await;
         Ok((site.location.clone(), created.map_err(|cause| site.error(cause))?))
     }

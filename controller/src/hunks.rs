@@ -4,10 +4,10 @@ use longreach_protocol::ops::{self, ApplyHunks, HunkAction, HunkOutput};
 
 use crate::approval::Round;
 use crate::client::{Site, retrying};
-use crate::feed::Feed;
+use crate::feed::{Feed, check_gathered};
 use crate::{
     ChangeOptions, Client, DiffText, Effect, Error, HunkAnchor, HunkKind, HunkState, Location,
-    Place, Removal, Result, Step,
+    Place, Result,
 };
 
 /// One change between HEAD and the worktree, as `git diff HEAD` would split it, and what the index
@@ -42,6 +42,10 @@ pub struct Changes {
 }
 
 impl Changes {
+    fn count(&self) -> usize {
+        self.hunks.len() + self.notes.len()
+    }
+
     fn add(&mut self, outputs: Vec<HunkOutput>, site: &Site) {
         for output in outputs {
             match output {
@@ -92,7 +96,7 @@ impl Client {
             let mut feed =
                 Feed::open(vec![site.clone()], ops::Changes { path: site.path.clone() }).await?;
             let mut changes = Changes::default();
-            while let Some(outputs) = feed.next().await? {
+            while let Some(outputs) = feed.gather(changes.count()).await? {
                 changes.add(outputs, &site);
             }
             Ok(changes)
@@ -146,30 +150,26 @@ impl Client {
                     })
                     .await?;
                 let mut changes = Changes::default();
-                while let Some(outputs) = call
-                    .output
-                    .recv()
-                    .await
-                    .map_err(|cause| site.error(cause.with_effect(Effect::Unknown)))?
-                {
-                    changes.add(outputs, &site);
-                }
-                let reply = match call.reply.wait().await {
-                    Ok(reply) => reply,
-                    Err(cause) => return Err(site.error(cause).with_hunks(changes.hunks)),
+                let unknown = |cause: longreach_protocol::Error| {
+                    site.error(cause.with_effect(Effect::Unknown))
                 };
-                let removals =
-                    Removal::from_reply(reply.outcome.removals, std::iter::once(&site.location));
+                while let Some(outputs) = call.output.recv().await.map_err(unknown)? {
+                    changes.add(outputs, &site);
+                    check_gathered(changes.count(), &call.output).map_err(unknown)?;
+                }
+                let reply = match self.wait_and_settle(&site, &mut call.reply).await {
+                    Ok(reply) => reply,
+                    Err((cause, _)) if cause.code == crate::Code::ConnectionLost => {
+                        return Err(site.error(cause));
+                    }
+                    Err((cause, _)) => return Err(site.error(cause).with_hunks(changes.hunks)),
+                };
                 let result = HunkReport {
                     hunks: changes.hunks,
                     index_changed: reply.index_changed,
                     worktree_changed: reply.worktree_changed,
                 };
-                Ok(Round {
-                    steps: removals.into_iter().map(Step::Delete).collect(),
-                    applied: reply.outcome.applied,
-                    result,
-                })
+                Ok(Round::of_deletions(reply.outcome, &site.location, result))
             },
         );
         Ok(rounds.await?.remove(0).result)

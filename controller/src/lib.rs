@@ -29,7 +29,7 @@
 //! ```
 //!
 //! Every [`Error`] states its [`Effect`]. Reads are tried again after a lost connection; changes
-//! never are. Dropping a future cancels its work on the target. The library neither prints nor
+//! never are, but the target is asked what became of them. Dropping a future cancels its work on the target. The library neither prints nor
 //! prompts, and needs a Tokio runtime with I/O and time enabled.
 
 #![warn(missing_docs)]
@@ -56,6 +56,7 @@ mod place;
 mod process;
 mod run;
 mod search;
+mod settle;
 mod targets;
 mod transfer;
 

@@ -80,7 +80,7 @@ impl Client {
             let site = self.locate(place).await?;
             let (target, mut found) = (site.location.target().map(str::to_owned), Vec::new());
             let mut feed = Feed::open(vec![site], Processes { filter: filter.clone() }).await?;
-            while let Some(batch) = feed.next().await? {
+            while let Some(batch) = feed.gather(found.len()).await? {
                 found.extend(batch.into_iter().map(|facts| describe(facts, target.clone())));
             }
             Ok(found)

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use longreach_protocol::Result;
 use nix::unistd::geteuid;
 
+use crate::receipt::Book;
 use crate::settings;
 
 /// Gives the path of a helper's binary on this machine.
@@ -25,6 +26,8 @@ pub(crate) struct Account {
     state: PathBuf,
     /// The running helper. Empty in the controller's process.
     pub(crate) executable: PathBuf,
+    /// Only for a connection, which can be lost.
+    pub(crate) book: Option<Book>,
     /// In the controller's process, which is no helper's binary itself.
     find_program: Option<FindProgram>,
     #[cfg(target_os = "linux")]
@@ -42,6 +45,7 @@ impl Account {
             .filter(|temp| temp.is_absolute())
             .unwrap_or_else(|| "/tmp".into());
         Self {
+            book: find_program.is_none().then(|| Book::open(&executable)).flatten(),
             state: settings::state_directory(&home),
             home,
             temp,

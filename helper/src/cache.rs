@@ -9,6 +9,7 @@ use longreach_protocol::{Error, Result};
 
 use crate::change::History;
 use crate::dispatch::{Context, Handle, Stream};
+use crate::receipt;
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
@@ -22,6 +23,10 @@ pub(crate) fn prune(executable: &Path) {
     // All of this is housekeeping, which a read-only directory must not turn into a failure.
     File::open(executable).and_then(|file| file.set_modified(SystemTime::now())).ok();
     for (path, lifetime) in cached_files(executable) {
+        let Some(lifetime) = lifetime else {
+            receipt::prune(&path);
+            continue;
+        };
         let used = path.symlink_metadata().and_then(|metadata| metadata.modified());
         if used.is_ok_and(|used| used.elapsed().is_ok_and(|unused| unused > lifetime)) {
             fs::remove_file(path).ok();
@@ -29,16 +34,17 @@ pub(crate) fn prune(executable: &Path) {
     }
 }
 
-/// Our files beside `executable`, each with how long it may go unused. The user may have chosen a
+/// Our files beside `executable`, each with how long it may go unused, or `None` for receipts. The user may have chosen a
 /// directory that holds other things too.
-fn cached_files(executable: &Path) -> impl Iterator<Item = (PathBuf, Duration)> {
+fn cached_files(executable: &Path) -> impl Iterator<Item = (PathBuf, Option<Duration>)> {
     let entries = executable.parent().and_then(|directory| directory.read_dir().ok());
     entries.into_iter().flatten().flatten().filter_map(|entry| {
         let name = entry.file_name();
         let (hash, suffix) = name.to_str()?.strip_prefix("helper-")?.split_at_checked(32)?;
         let lifetime = match suffix {
-            "" => 30 * DAY,
-            _ if suffix.starts_with(".upload-") => DAY,
+            "" => Some(30 * DAY),
+            _ if suffix.starts_with(".upload-") => Some(DAY),
+            _ if suffix.starts_with(receipt::INFIX) => None,
             _ => return None,
         };
         hash.bytes().all(|byte| byte.is_ascii_hexdigit()).then(|| (entry.path(), lifetime))
@@ -51,7 +57,11 @@ impl Handle for Uninstall {
         #[cfg(target_os = "linux")]
         crate::job::erase(context.account)?;
         let mut removed = 0;
-        for (path, _) in cached_files(executable) {
+        for (path, lifetime) in cached_files(executable) {
+            if lifetime.is_none() {
+                receipt::void(&path);
+                continue;
+            }
             fs::remove_file(&path).map_err(|error| {
                 Error::io("remove it", error).at(path).after_changes(removed > 0)
             })?;

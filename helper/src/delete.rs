@@ -3,9 +3,12 @@ use longreach_protocol::{Code, Error, Kind, Result};
 
 use crate::dispatch::{Context, Handle, Stream};
 use crate::fs::Anchor;
-use crate::policy::{self, Policy, Purpose};
+use crate::policy::{self, Doomed, Policy, Purpose};
+use crate::receipt::{Line, Mark, Witness};
 
 impl Handle for Delete {
+    const IS_WITNESSED: bool = true;
+
     fn handle(self, context: Context, _: Stream<Self>) -> Result<Outcome> {
         let mut policy = Policy::new(context, self.workspace.as_path());
         let mut doomed = Vec::new();
@@ -25,6 +28,7 @@ impl Handle for Delete {
         let Some(permit) = policy::authorize(&removals, &self.consent)? else {
             return Ok(Outcome { removals, applied: false });
         };
+        context.receipt.note(|| Line::Witnesses(doomed.iter().map(witness).collect()));
         for (done, doomed) in doomed.iter().enumerate() {
             doomed
                 .remove(&permit, &|| context.cancellation.check())
@@ -32,4 +36,11 @@ impl Handle for Delete {
         }
         Ok(Outcome { removals, applied: true })
     }
+}
+
+fn witness(doomed: &Doomed) -> Witness {
+    // A directory does not show what has gone from deeper down.
+    let before =
+        (doomed.removal.entries == 1).then(|| Mark::stamp(Some(doomed.tree.root().metadata)));
+    Witness::new(&doomed.anchor.real_path(), before, Mark::Absent)
 }

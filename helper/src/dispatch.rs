@@ -10,12 +10,14 @@ use longreach_protocol::{
 use parking_lot::Mutex;
 
 use crate::account::{Account, FindProgram};
+use crate::receipt::{Line, Receipt};
 
 /// What every handler may consult.
 #[derive(Clone, Copy)]
 pub(crate) struct Context<'a> {
     pub(crate) account: &'a Account,
     pub(crate) cancellation: &'a Cancellation,
+    pub(crate) receipt: Receipt<'a>,
 }
 
 /// An operation's own messages.
@@ -26,6 +28,9 @@ pub(crate) struct Stream<O: Operation> {
 
 /// Carries out an operation. It may block.
 pub(crate) trait Handle: Operation + Sized {
+    /// Whether it notes witnesses of all its changes before it makes the first.
+    const IS_WITNESSED: bool = false;
+
     fn handle(self, context: Context, stream: Stream<Self>) -> Result<Self::Reply>;
 }
 
@@ -100,13 +105,24 @@ fn hello(account: &Account) -> Hello {
         home: account.home.as_path().into(),
         executable: account.executable.as_path().into(),
         pid: std::process::id(),
+        receipts: account.book.as_ref().map(|book| book.name.clone()),
     }
 }
 
 fn answer<O: Handle>(operation: O, exchange: Exchange, account: &Account) {
+    let book = account.book.as_ref().filter(|_| O::EFFECT.is_some() && operation.mutates());
+    let receipt = Receipt::new(book, exchange.ticket);
     exchange.answer(operation, |operation, input, output, cancellation| {
+        if !O::IS_WITNESSED {
+            receipt.note(|| Line::Unwitnessed);
+        }
         let stream = Stream { input, output: Mutex::new(output) };
-        operation.handle(Context { account, cancellation: &cancellation }, stream)
+        let reply =
+            operation.handle(Context { account, cancellation: &cancellation, receipt }, stream);
+        if let Some(effect_of) = O::EFFECT {
+            receipt.end(reply.as_ref().map_or_else(|error| error.effect, effect_of));
+        }
+        reply
     });
 }
 

@@ -1,6 +1,7 @@
 //! `stat` and `list`.
 
 use std::os::fd::BorrowedFd;
+use std::path::Path;
 
 use longreach_protocol::ops::{List, ListOutput, MAX_SNAPSHOT, Stat, StatReply, Version};
 use longreach_protocol::{Entry, Error, Kind, Result};
@@ -34,14 +35,28 @@ impl Handle for Stat {
     }
 }
 
+/// Sends each entry as it is found, and keeps only the directories on the way to it.
 struct Lister<'a> {
     depth: u16,
     output: &'a dyn Outlet<ListOutput>,
+    entries: Batcher<'a, Entry, ListOutput>,
 }
 
 impl Visitor for Lister<'_> {
+    fn see(&mut self, entry: &Entry) -> Result<()> {
+        self.entries.push(entry.clone(), entry.weight())
+    }
+
+    fn admit(&mut self, _: &Path, entry: &Entry) -> bool {
+        entry.metadata.kind == Kind::Directory
+    }
+
     fn enter(&mut self, _: BorrowedFd, _: BorrowedFd, entry: &Entry) -> Result<bool> {
         Ok(entry.depth < self.depth)
+    }
+
+    fn keep_empty(&mut self, _: &Path) -> bool {
+        false
     }
 
     fn unreadable(&mut self, error: Error) -> Result<()> {
@@ -55,12 +70,9 @@ impl Handle for List {
         // As with `ls`, a link to a directory stands for the directory.
         let anchor =
             Anchor::resolve(&if path.is_dir() { path.join(".") } else { path.to_owned() })?;
-        let mut lister = Lister { depth: self.depth, output: &stream.output };
-        let tree = fs::scan(&anchor, &mut lister, context.cancellation)?;
-        let mut batcher = Batcher::new(&stream.output, ListOutput::Entries);
-        for entry in tree.entries() {
-            batcher.push(entry.clone(), entry.weight())?;
-        }
-        batcher.flush()
+        let entries = Batcher::new(&stream.output, ListOutput::Entries);
+        let mut lister = Lister { depth: self.depth, output: &stream.output, entries };
+        fs::scan(&anchor, &mut lister, context.cancellation)?;
+        lister.entries.flush()
     }
 }

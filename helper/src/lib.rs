@@ -18,12 +18,15 @@ pub mod git;
 mod inspect;
 #[cfg(target_os = "linux")]
 mod job;
+mod memory;
 mod mkdir;
+mod patience;
 pub mod platform;
 mod policy;
 #[cfg(target_os = "linux")]
 mod process;
 mod read;
+mod receipt;
 #[cfg(target_os = "linux")]
 mod run;
 mod search;

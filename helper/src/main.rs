@@ -12,6 +12,7 @@ use longreach_helper::{Helper, cache, keeper, platform, print_environment};
 use longreach_protocol::{Link, LinkDriver, write_greeting};
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use tokio::net::unix::pipe;
+use tokio::signal::unix::{SignalKind, signal};
 
 // musl's own allocator serialises threads.
 #[global_allocator]
@@ -53,6 +54,7 @@ async fn serve(executable: PathBuf) -> Result<(), Failure> {
     let reader = pipe::Receiver::from_owned_fd_unchecked(prepare(std::io::stdin().as_fd())?)?;
     let mut writer = pipe::Sender::from_owned_fd_unchecked(prepare(std::io::stdout().as_fd())?)?;
 
+    let mut terminate = signal(SignalKind::terminate())?;
     let link = Arc::new(Link::default());
     let helper = Helper::new(link.clone(), executable);
     write_greeting(&mut writer, &Ok(helper.hello())).await?;
@@ -60,7 +62,11 @@ async fn serve(executable: PathBuf) -> Result<(), Failure> {
     // A silent controller may only be suspended. But a change holds locks, which the next attempt
     // needs long before sshd would notice that the link is dead.
     let driver = LinkDriver { reader, writer, minds_silence: || helper.is_changing() };
-    driver.run(link, |frame| helper.deliver(frame)).await;
+    tokio::select! {
+        _ = driver.run(link, |frame| helper.deliver(frame)) => {}
+        // From a successor, which has to know that nothing more will happen.
+        _ = terminate.recv() => {}
+    }
 
     // Cancelled work gets a moment to put back what it had set aside.
     helper.cancel_all();

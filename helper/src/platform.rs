@@ -23,6 +23,20 @@ pub(crate) fn machine() -> Option<String> {
     std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()
 }
 
+pub(crate) fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+/// The value of the first line of one of the system's files that reads `name`, `separator`, value.
+pub(crate) fn field(file: &Path, name: &str, separator: char) -> Option<String> {
+    let text = std::fs::read_to_string(file).ok()?;
+    let (_, value) = text
+        .lines()
+        .filter_map(|line| line.split_once(separator))
+        .find(|(key, _)| key.trim() == name)?;
+    Some(value.trim().trim_matches(['"', '\'']).to_owned())
+}
+
 /// Whether two directories are on different mounts, even of one filesystem.
 pub(crate) fn crosses_mount(one: BorrowedFd, other: BorrowedFd) -> bool {
     // "." can never be renamed, but the kernel compares the mounts before it says so. Unlike a
@@ -153,6 +167,7 @@ mod without_processes {
     }
 
     refuse!(
-        Processes, Run, Steer, StartJob, Jobs, WatchJob, JobScreen, SendToJob, StopJob, RemoveJob
+        Processes, Run, Steer, StartJob, Jobs, WatchJob, JobScreen, SendToJob, StopJob, RemoveJob,
+        Settle
     );
 }

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
+use crate::ops::ReceiptBook;
 use crate::{ByteString, Error, MAX_MESSAGE, Result, codec};
 
 /// What a controller needs to know of a machine before its first request.
@@ -12,6 +13,7 @@ pub struct Hello {
     /// The running helper's file. Empty when the helper runs in the controller's process.
     pub executable: ByteString,
     pub pid: u32,
+    pub receipts: Option<ReceiptBook>,
 }
 
 /// Greets the controller. A holder that could not reach its target sends the reason instead.

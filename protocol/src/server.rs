@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use crate::ops::Ticket;
 use crate::stream::{self, Port};
 use crate::{
     Body, Cancellation, Code, Effect, Error, Frame, FrameSink, MAX_STREAMS, Operation, Receiver,
@@ -22,6 +23,7 @@ pub struct Server {
 
 /// A stream that has been opened and must be answered.
 pub struct Exchange {
+    pub ticket: Ticket,
     output: Sender<()>,
     input: Receiver<()>,
     cancellation: Cancellation,
@@ -49,8 +51,8 @@ impl Server {
         match (body, open.get_mut(&stream)) {
             (Body::Open(request), None) => {
                 drop(open);
-                let request = codec::decode(&request)?;
-                return Ok(self.start(stream).map(|exchange| (request, exchange)));
+                let (ticket, request) = codec::decode(&request)?;
+                return Ok(self.start(stream, ticket).map(|exchange| (request, exchange)));
             }
             (Body::Open(_) | Body::Done(_), _) => {
                 return Err(Error::protocol("a frame out of turn"));
@@ -67,7 +69,7 @@ impl Server {
         Ok(None)
     }
 
-    fn start(self: &Arc<Self>, stream: StreamId) -> Option<Exchange> {
+    fn start(self: &Arc<Self>, stream: StreamId, ticket: Ticket) -> Option<Exchange> {
         let failure = Error::new(Code::Internal, "the helper could not start the operation");
         let mut ending = Ending { server: self.clone(), stream, answer: Err(failure) };
         let mut open = self.open.lock();
@@ -79,7 +81,7 @@ impl Server {
         let (port, output, input) = Port::open(stream, self.sink.clone(), self.in_process);
         let cancellation = port.cancellation();
         open.insert(stream, port);
-        Some(Exchange { output, input, cancellation, ending })
+        Some(Exchange { ticket, output, input, cancellation, ending })
     }
 
     /// Cancels every stream, for when the connection has ended.
@@ -103,7 +105,7 @@ impl Exchange {
         operation: O,
         handler: impl FnOnce(O, Receiver<O::Input>, Sender<O::Output>, Cancellation) -> Result<O::Reply>,
     ) {
-        let Self { output, input, cancellation, mut ending } = self;
+        let Self { output, input, cancellation, mut ending, .. } = self;
         ending.server.changing.lock().extend(operation.mutates().then_some(ending.stream));
         let if_lost = if operation.mutates() { Effect::Unknown } else { Effect::NotApplied };
         let crash = Error::new(Code::Internal, "the helper failed unexpectedly");

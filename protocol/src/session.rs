@@ -1,13 +1,16 @@
 //! The end of a connection that opens streams.
 
 use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
 use std::marker::PhantomData;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
+use crate::ops::Ticket;
 use crate::stream::Port;
 use crate::{
     Body, Cancellation, Effect, Error, Frame, FrameSink, MAX_STREAMS, Operation, Receiver, Result,
@@ -18,6 +21,9 @@ use crate::{
 pub struct Session {
     sink: Arc<dyn FrameSink>,
     in_process: bool,
+    /// Tells its tickets from those of other sessions that share a holder.
+    id: u64,
+    last_stream: AtomicU64,
     slots: Arc<Semaphore>,
     streams: Mutex<Streams>,
 }
@@ -25,7 +31,6 @@ pub struct Session {
 #[derive(Default)]
 struct Streams {
     open: HashMap<StreamId, OpenStream>,
-    last_id: StreamId,
     ended: Option<Error>,
 }
 
@@ -56,21 +61,27 @@ impl Session {
     /// A session whose frames go to `sink`, which is a server in this process if `in_process`.
     pub fn new(sink: Arc<dyn FrameSink>, in_process: bool) -> Self {
         let slots = Arc::new(Semaphore::new(MAX_STREAMS / 4));
-        Self { sink, in_process, slots, streams: Mutex::default() }
+        Self {
+            sink,
+            in_process,
+            id: RandomState::new().hash_one(()),
+            last_stream: AtomicU64::new(0),
+            slots,
+            streams: Mutex::default(),
+        }
     }
 
     /// Starts `operation` without waiting for the other end. If this fails, nothing was sent.
     pub async fn open<O: Operation>(self: &Arc<Self>, operation: O) -> Result<Call<O>> {
         let mutates = operation.mutates();
-        let request = codec::encode(&operation.into())?;
+        let stream = self.last_stream.fetch_add(1, Relaxed) + 1;
+        let request = codec::encode(&(Ticket { session: self.id, stream }, operation.into()))?;
         let slot = self.slots.clone().acquire_owned().await.expect("the slots are never closed");
 
         let mut streams = self.streams.lock();
         if let Some(error) = &streams.ended {
             return Err(error.clone());
         }
-        streams.last_id += 1;
-        let stream = streams.last_id;
         let (port, input, output) = Port::open(stream, self.sink.clone(), self.in_process);
         let cancellation = port.cancellation();
         let (reply, answer) = oneshot::channel();
@@ -135,12 +146,20 @@ impl<O: Operation> Reply<O> {
         let answer = (&mut self.answer).await.expect("a stream leaves the table with an answer");
         let reply = answer
             .and_then(|bytes| codec::decode::<Result<O::Reply>>(&bytes))
-            .map_err(|error| error.with_effect(unanswered))??;
+            .map_err(|error| error.with_effect(unanswered))?;
+        // Whatever the other end says, a read has changed nothing.
+        let reply = reply.map_err(|error| {
+            if self.mutates { error } else { error.with_effect(Effect::NotApplied) }
+        })?;
         // Output is dropped on cancellation, so a read that raced to its end is still incomplete.
         if !self.mutates {
             self.cancellation.check()?;
         }
         Ok(reply)
+    }
+
+    pub fn ticket(&self) -> Ticket {
+        Ticket { session: self.session.id, stream: self.stream }
     }
 
     /// A function that asks the operation to stop. [`wait`](Self::wait) then says what it had done.

@@ -18,7 +18,7 @@ use crate::{Body, Error, Frame, FrameSink, Packet, Result, StreamId, codec};
 pub(crate) const WINDOW: usize = 4 << 20;
 
 /// Credit goes back in steps of this size.
-const CREDIT_STEP: usize = 128 << 10;
+pub(crate) const CREDIT_STEP: usize = 128 << 10;
 
 const _: () = assert!(WINDOW > MAX_FRAME + 2 * CREDIT_STEP, "the largest packet must always fit");
 
@@ -119,6 +119,7 @@ impl Port {
             packets,
             decompressor: Decompressor::default(),
             consumed: 0,
+            received: 0,
             message: PhantomData,
         };
         (Self { shared, inbox: Some(inbox) }, sender, receiver)
@@ -196,6 +197,7 @@ pub struct Receiver<T> {
     packets: mpsc::UnboundedReceiver<Packet>,
     decompressor: Decompressor,
     consumed: usize,
+    received: u64,
     message: PhantomData<fn() -> T>,
 }
 
@@ -203,7 +205,14 @@ impl<T: DeserializeOwned> Receiver<T> {
     /// The next message, or `None` once the stream has ended or been cancelled. Cancel-safe.
     pub async fn recv(&mut self) -> Result<Option<T>> {
         let Some(packet) = self.next_packet(u64::MAX).await else { return Ok(None) };
-        codec::decode(&self.decompressor.unpack(packet)?).map(Some)
+        let message = self.decompressor.unpack(packet)?;
+        self.received += message.len() as u64;
+        codec::decode(&message).map(Some)
+    }
+
+    /// The size of all the messages that [`Self::recv`] has returned.
+    pub fn received(&self) -> u64 {
+        self.received
     }
 
     /// Passes every message on to `onward`, still compressed, until this stream ends.
@@ -236,6 +245,6 @@ pub(crate) fn typed<Out, In>(
 ) -> (Sender<Out>, Receiver<In>) {
     let Sender { shared, compressor, .. } = sender;
     let sender = Sender { shared, compressor, message: PhantomData };
-    let Receiver { shared, packets, decompressor, consumed, .. } = receiver;
-    (sender, Receiver { shared, packets, decompressor, consumed, message: PhantomData })
+    let Receiver { shared, packets, decompressor, consumed, received, .. } = receiver;
+    (sender, Receiver { shared, packets, decompressor, consumed, received, message: PhantomData })
 }

@@ -4,11 +4,12 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use crate::stream::{WINDOW, cost};
-use crate::{Body, Error, Frame, FrameSink, Result, StreamId};
+use crate::stream::{CREDIT_STEP, WINDOW, cost};
+use crate::{Body, Effect, Error, Frame, FrameSink, Result, StreamId, codec};
 
 /// Tells the callers of one [`Switchboard`] apart.
 pub type CallerId = u64;
@@ -33,6 +34,8 @@ struct Route {
     sink: Arc<dyn FrameSink>,
     /// Checked here too, since a caller that is suspended checks nothing.
     uncredited: usize,
+    /// The credit that the server can still give back.
+    owed: usize,
 }
 
 impl Switchboard {
@@ -51,14 +54,19 @@ impl Switchboard {
         if let Body::Open(_) = body {
             table.last_id += 1;
             table.server_ids.insert((caller, stream), table.last_id);
-            table
-                .routes
-                .insert(table.last_id, Route { caller, stream, sink: sink.clone(), uncredited: 0 });
+            table.routes.insert(
+                table.last_id,
+                Route { caller, stream, sink: sink.clone(), uncredited: 0, owed: 0 },
+            );
         }
         // Without a route, the frame has crossed its stream's `Done`.
         let Some(id) = table.server_ids.get(&(caller, stream)) else { return };
-        if let (Body::Credit { bytes, .. }, Some(route)) = (&body, table.routes.get_mut(id)) {
-            route.uncredited = route.uncredited.saturating_sub(*bytes as usize);
+        match (&body, table.routes.get_mut(id)) {
+            (Body::Credit { bytes, .. }, Some(route)) => {
+                route.uncredited = route.uncredited.saturating_sub(*bytes as usize)
+            }
+            (Body::Data(packet), Some(route)) => route.owed += cost(packet),
+            _ => {}
         }
         self.server.send(Frame { stream: *id, body });
     }
@@ -70,11 +78,21 @@ impl Switchboard {
             .routes
             .get_mut(&id)
             .ok_or_else(|| Error::protocol("a frame that was not asked for"))?;
-        if let Body::Data(packet) = &body {
-            route.uncredited += cost(packet);
-            if route.uncredited > WINDOW {
-                return Err(Error::protocol("more data than it had credit for"));
+        match &body {
+            Body::Data(packet) if route.uncredited + cost(packet) <= WINDOW => {
+                route.uncredited += cost(packet)
             }
+            Body::Data(_) => return Err(Error::protocol("more data than it had credit for")),
+            Body::Credit { bytes, .. }
+                if (CREDIT_STEP..=route.owed).contains(&(*bytes as usize)) =>
+            {
+                route.owed -= *bytes as usize
+            }
+            Body::Credit { .. } => return Err(Error::protocol("credit that it did not owe")),
+            Body::Open(_) | Body::Cancel => {
+                return Err(Error::protocol("a frame that was not asked for"));
+            }
+            Body::Done(_) => {}
         }
         let ends = matches!(body, Body::Done(_));
         route.sink.send(Frame { stream: route.stream, body });
@@ -84,6 +102,17 @@ impl Switchboard {
             table.last_used = Instant::now();
         }
         Ok(())
+    }
+
+    /// Fails every open stream with `error`, for when the server has broken the protocol.
+    pub fn fail_all(&self, error: Error) {
+        let answer = Bytes::from(
+            codec::encode(&Err::<(), _>(error.with_effect(Effect::Unknown))).unwrap_or_default(),
+        );
+        for route in self.table.lock().routes.values() {
+            route.sink.discard(route.stream);
+            route.sink.send(Frame { stream: route.stream, body: Body::Done(answer.clone()) });
+        }
     }
 
     /// Cancels the streams of a caller that has gone.

@@ -1,9 +1,9 @@
 //! Targets in another account and in a container, with the real sudo and the real Podman.
 
-use longreach_lab::{Lab, ServerOptions, assert_same_tree, wait_until};
+use longreach_lab::{Lab, ServerOptions, assert_same_tree, is_alive, wait_until};
 use serde_json::json;
 
-use crate::{AWKWARD_TREE, helper_pid, is_alive};
+use crate::AWKWARD_TREE;
 
 /// Gives the server an account `service` that cannot log in, sudo rules, and a Podman of its own.
 const HOST: &str = r#"
@@ -76,7 +76,7 @@ fn every_command_works_as_another_account() {
     set("service");
     assert_eq!(lab.sh("ctl exec box -c 'id -un; basename $PWD'"), "service\nservice\n");
     everything_works(&lab, "box");
-    let helper = helper_pid(&lab, "box");
+    let helper = lab.helper_pid("box");
     lab.ctl("disconnect").ok();
     wait_until("the helper has gone", || !is_alive(helper));
 
@@ -96,7 +96,7 @@ fn what_has_become_root_and_cannot_be_ended_is_reported() {
     lab.ctl(&format!("exec box --timeout 2 --grace 0 -c '{script}'"))
         .exits(124)
         .says("1 process of the command could not be ended");
-    crate::signal(crate::pids(&lab, 1)[0], nix::sys::signal::Signal::SIGKILL);
+    longreach_lab::signal(crate::pids(&lab, 1)[0], nix::sys::signal::Signal::SIGKILL);
 }
 
 #[test]

@@ -24,7 +24,7 @@ fn the_deployed_helper_is_static_musl_private_and_unprivileged() {
         lab.sh(&format!("stat -c '%a %u' {path} $(dirname {path})")),
         "700 60123\n700 60123\n"
     );
-    assert_eq!(lab.sh(&format!("stat -c %u /proc/{}", crate::helper_pid(&lab, "box"))), "60123\n");
+    assert_eq!(lab.sh(&format!("stat -c %u /proc/{}", lab.helper_pid("box"))), "60123\n");
     lab.ctl("--version").ok().says(&format!("static musl, {}", path.rsplit('-').next().unwrap()));
 }
 
@@ -54,7 +54,7 @@ fn a_cached_helper_is_not_sent_again_and_a_damaged_one_is() {
         assert!(traffic() > 500_000, "{damage}");
         assert!(std::fs::read(&path).unwrap() == original, "{damage}");
     }
-    assert_eq!(lab.remote.sh("ls .cache/longreach | wc -l"), "1\n");
+    assert_eq!(lab.remote.sh("find .cache/longreach -type f -name 'helper-*' | wc -l"), "1\n");
 }
 
 #[test]
@@ -69,7 +69,7 @@ fn eight_first_connections_at_once_all_work() {
         });
         assert_eq!(lab.remote.logins(), logins);
     }
-    assert_eq!(lab.remote.sh("ls .cache/longreach | wc -l"), "1\n");
+    assert_eq!(lab.remote.sh("find .cache/longreach -type f -name 'helper-*' | wc -l"), "1\n");
 }
 
 #[test]

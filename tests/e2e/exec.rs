@@ -3,11 +3,11 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use longreach::{Code, Command, Ending, Event};
-use longreach_lab::{Lab, Run, ServerOptions, Shape, wait_until};
+use longreach_lab::{Lab, Run, ServerOptions, Shape, is_alive, signal, wait_until};
 use nix::sys::signal::Signal;
 use serde_json::json;
 
-use crate::{STUBBORN, helper_pid, is_alive, parent_of, pids, signal};
+use crate::{STUBBORN, parent_of, pids};
 
 #[test]
 fn arguments_variables_and_the_directory_arrive_exactly() {
@@ -113,6 +113,7 @@ fn without_input_a_command_reads_the_end_of_file() {
     ] {
         assert_eq!(run.ok().stdout.trim(), "ended");
     }
+    lab.ctl("exec box --tty -c 'cat; cat; bash --norc'").ok();
     lab.run("printf 'no newline' | ctl exec box --tty -- wc -c").ok().says("10\r\n");
     // Input that cannot be read must not pass for input that has ended.
     lab.ctl("exec box -c 'cat && touch whole' <.").exits(125).says("cannot read the input");
@@ -184,17 +185,21 @@ fn a_command_costs_one_round_trip() {
 #[test]
 fn a_grandchild_that_keeps_the_pipe_neither_holds_it_up_nor_is_ended() {
     let lab = Lab::default();
+    lab.remote.sh("mkfifo go");
     for options in ["", "--tty"] {
-        let run =
-            lab.ctl(&format!("exec box {options} -c 'trap \"\" HUP; sleep 600 & echo $!'")).ok();
-        let pid = run.stdout.trim().parse().unwrap();
-        wait_until("its keeper has let it go", || {
-            parent_of(pid).is_none_or(|(_, name)| name != "longreach-keep")
-        });
-        assert!(is_alive(pid));
-        signal(pid, Signal::SIGKILL);
+        lab.ctl(&format!(
+            "exec box {options} -c 'trap \"\" HUP; (cat go; echo late && echo $$ >pids) & echo ok'"
+        ))
+        .ok()
+        .says("ok");
+        lab.remote.sh("rm -f pids; : >go");
+        pids(&lab, 1);
     }
-    lab.ctl("exec box -c 'yes & seq 100000 >&2' >/dev/null").ok().says("\n99999\n100000\n");
+    lab.remote.sh("rm pids");
+    lab.ctl("exec box -c 'yes & echo $! >pids; seq 100000 >&2' >/dev/null")
+        .ok()
+        .says("\n99999\n100000\n");
+    signal(pids(&lab, 1)[0], Signal::SIGKILL);
 }
 
 #[test]
@@ -218,7 +223,7 @@ fn every_way_of_giving_up_ends_the_whole_tree_and_no_other() {
     ];
     for (name, options, blow, status) in blows {
         lab.remote.sh("rm -f pids");
-        let helper = helper_pid(&lab, "far");
+        let helper = lab.helper_pid("far");
         let mut command = lab.ctl_command(&["exec", "far", "--grace", "0.2", "-c", STUBBORN]);
         let child =
             command.args(options.split_whitespace()).stderr(Stdio::piped()).spawn().unwrap();
@@ -239,6 +244,7 @@ fn every_way_of_giving_up_ends_the_whole_tree_and_no_other() {
 fn a_signal_reaches_the_command_past_input_that_it_does_not_read() {
     let lab = Lab::default();
     let script = "trap 'echo usr1 >>seen' USR1; trap 'echo int >>seen' INT; echo $$ >pids; while :; do sleep 0.05; done";
+    // Once USR1 has got through, `ctl` knows of the start, and Ctrl-C does not simply cancel it.
     let mut command = lab.ctl_command(&["exec", "box", "--grace", "600", "-c", script]);
     let mut child = command
         .stdin(std::fs::File::open("/dev/zero").unwrap())
@@ -273,23 +279,23 @@ fn a_killed_keeper_is_reported_and_leaves_no_command() {
 #[test]
 fn endless_output_waits_for_its_reader_and_ends_without_one() {
     let lab = Lab::default();
-    let helper = helper_pid(&lab, "box");
+    let helper = lab.helper_pid("box");
     let mut command =
         lab.ctl_command(&["exec", "box", "-c", "echo $$ >pids; exec cat /dev/urandom"]);
     let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
     let pid = pids(&lab, 1)[0];
-    let field = |file: String, name: &str| -> u64 {
-        lab.sh(&format!("awk '/^{name}/ {{ print $2 }}' /proc/{file}")).trim().parse().unwrap()
+    let bytes_written = || -> u64 {
+        lab.sh(&format!("awk '/^wchar/ {{ print $2 }}' /proc/{pid}/io")).trim().parse().unwrap()
     };
     child.stdout.as_mut().unwrap().read_exact(&mut vec![0; 200 << 20]).unwrap();
     let mut written = 0;
     wait_until("it is held up", || {
         lab.ctl("exec box -- sleep 0.1").ok();
-        std::mem::replace(&mut written, field(format!("{pid}/io"), "wchar")) == written
+        std::mem::replace(&mut written, bytes_written()) == written
     });
     assert!(written < 216 << 20, "{written}");
     for process in [helper, child.id().into()] {
-        assert!(field(format!("{process}/status"), "VmHWM") < 64 << 10);
+        assert!(longreach_lab::peak_memory(process) < 64 << 20);
     }
     child.stdout = None;
     assert_eq!(child.wait().unwrap().code(), Some(141));
@@ -320,13 +326,20 @@ fn a_command_that_outlasts_its_wait_becomes_a_job_with_all_its_output() {
         "after\nbefore\nafter\n"
     );
 
-    // Its input is never cut short, and its timeout still holds.
-    let slow = "(echo one; sleep 1; echo two) | ctl exec box --wait 0.5 --timeout 3 --name fed -c 'cat >input; sleep 600'";
-    lab.run(slow).exits(124).says("still running, as job:ssh://box/fed");
+    // Input that keeps coming is waited for, and its timeout still holds.
+    let slow = "(echo one; sleep 0.2; echo two) | ctl exec box --wait 0 --timeout 3 --name fed -c 'cat >input; sleep 600'";
+    lab.run(slow).exits(124).says("job:ssh://box/fed is still running");
     assert_eq!(lab.ctl("job wait box:fed --json").exits(143).last_json()["state"], "timed-out");
     assert_eq!(lab.remote.sh("cat input"), "one\ntwo\n");
 
-    lab.ctl("exec box --wait 0 --name fed -c 'sleep 0.5; echo done'")
+    lab.ctl("exec box --wait 0 --name fed -- touch twice").exits(125).says("[already-exists]");
+    // Input that has stalled is not, and the job sees no end of it.
+    let stalled = lab.run("yes | ctl exec box --wait 0 --json -- sleep 600").exits(124).last_json();
+    assert_eq!((&stalled["takes_input"], &stalled["input_bytes"]), (&json!(true), &json!(65536)));
+    lab.run("yes | ctl exec box --wait 0 -c 'sleep 0.2; exit 3'").exits(3);
+
+    lab.remote.sh("chmod 0 .local/state \"$TMPDIR\"");
+    lab.ctl("exec box --wait 0 -c 'sleep 0.5; echo done'")
         .ok()
         .says("cannot become a job")
         .says("done");

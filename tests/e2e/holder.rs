@@ -3,10 +3,8 @@
 use std::io::Read;
 use std::process::Stdio;
 
-use longreach_lab::{Lab, Shape, wait_until};
+use longreach_lab::{Lab, Shape, is_alive, signal, wait_until};
 use nix::sys::signal::SIGKILL;
-
-use crate::{helper_pid, is_alive, signal};
 
 /// This lab's holders, which are known by their environment.
 pub fn holders(lab: &Lab) -> Vec<u64> {
@@ -66,7 +64,7 @@ fn the_holder_keeps_nothing_of_its_caller() {
 #[test]
 fn killing_the_holder_loses_nothing_and_leaves_nothing() {
     let lab = Lab::default();
-    let helper = helper_pid(&lab, "box");
+    let helper = lab.helper_pid("box");
     signal(holders(&lab)[0], SIGKILL);
     wait_until("the helper has ended", || !is_alive(helper));
     lab.ctl("mkdir box:after").ok();
@@ -109,7 +107,7 @@ fn a_changed_openssh_config_is_followed_at_once() {
 fn a_stuck_reader_holds_up_nobody_and_its_exit_stops_its_work() {
     let lab = Lab::default();
     lab.remote.sh("truncate -s 100G endless; echo hello >small");
-    let helper = helper_pid(&lab, "box");
+    let helper = lab.helper_pid("box");
     let is_reading = || lab.sh(&format!("ls -l /proc/{helper}/fd || true")).contains("endless");
 
     let mut stuck =

@@ -2,10 +2,8 @@
 
 use std::process::{Child, Stdio};
 
-use longreach_lab::{Lab, Link, Run, Shape, assert_same_tree, snapshot, wait_until};
-use nix::sys::signal::{SIGINT, SIGKILL};
-
-use crate::{helper_pid, signal};
+use longreach_lab::{Lab, Link, Run, Shape, assert_same_tree, signal, snapshot, wait_until};
+use nix::sys::signal::{SIGINT, SIGKILL, SIGSTOP};
 
 /// Starts `ctl`, and returns once `bytes` have crossed the link and it has stalled.
 fn stalled(lab: &Lab, link: &Link, bytes: u64, arguments: &str) -> Child {
@@ -30,8 +28,7 @@ fn an_interrupted_transfer_loses_nothing_and_the_next_resumes() {
         for fault in ["link", "helper", "controller"] {
             lab.sh("rm -rf d; cp -a original d");
             lab.remote.sh("rm -rf to");
-            let (helper, arguments) =
-                (helper_pid(&lab, "far"), format!("{command} {source} far:to"));
+            let (helper, arguments) = (lab.helper_pid("far"), format!("{command} {source} far:to"));
             let mut running = stalled(&lab, &link, 15_000_000, &arguments);
             wait_until("something has arrived", || {
                 !lab.remote.sh("find . -path '*.longreach-*' -size +5M").is_empty()
@@ -44,7 +41,8 @@ fn an_interrupted_transfer_loses_nothing_and_the_next_resumes() {
             link.resume();
             let run = finish(running);
             if fault != "controller" {
-                run.exits(4).says("[connection-lost]").says("effect: unknown");
+                let effect = if fault == "link" { "partial" } else { "unknown" };
+                run.exits(4).says("[connection-lost]").says(&format!("effect: {effect}"));
             }
             assert!(!lab.remote.has("to"), "{arguments}, {fault}");
             assert_same_tree(&lab.work.join("original"), &lab.work.join("d"));
@@ -119,8 +117,75 @@ fn a_read_is_tried_again_and_a_change_is_not() {
     wait_until("the file has gone", || !lab.remote.has("f"));
     lab.remote.sh("echo new >f");
     link.cut();
-    finish(deleting).exits(4).says("effect: unknown");
+    finish(deleting).ok().says("effect: applied");
     assert_eq!(lab.ctl("read far:f").ok().stdout, "new\n");
+}
+
+#[test]
+fn a_lost_answer_is_settled_if_the_target_can_be_reached() {
+    let lab = Lab::default();
+    let link = lab.link("far", &lab.remote, Shape::GIGABIT);
+    lab.remote.sh("echo a >f");
+    let edit = |bytes| {
+        lab.ctl("stat far:").ok();
+        link.round_trips(|| ());
+        stalled(&lab, &link, bytes, "edit far:f --old a --new ab --json")
+    };
+    let has_become = |text: &str| wait_until(text, || lab.remote.sh("cat f") == text);
+
+    let editing = edit(1);
+    has_become("ab\n");
+    link.cut();
+    let lines = finish(editing).ok().json();
+    assert_eq!(lines[0]["version"], lab.ctl("stat far:f --json").last_json()["version"]);
+    assert_eq!([&lines[0]["effect"], &lines[1]["note"]["effect"]], ["applied"; 2]);
+
+    // Its helper knows of no loss, and has the request still to read.
+    let helper = lab.helper_pid("far");
+    signal(helper, SIGSTOP);
+    let editing = edit(1);
+    link.cut_near_ends();
+    let effect = finish(editing).json().pop().map(|last| last["error"]["effect"] == "not-applied");
+    assert!(!longreach_lab::is_alive(helper));
+    assert_eq!(lab.remote.sh("cat f"), if effect == Some(true) { "ab\n" } else { "abb\n" });
+
+    lab.remote.sh("echo a >f");
+    let editing = edit(1);
+    has_become("ab\n");
+    link.refuse(true);
+    link.cut();
+    finish(editing).exits(4).says(r#""effect":"unknown""#);
+    link.refuse(false);
+
+    // Where no receipt could be kept, nothing is concluded from there being none.
+    lab.sh("ctl stat far:");
+    lab.remote.sh("echo a >f; chmod 500 .cache/longreach/*.receipts-*");
+    let editing = edit(1);
+    has_become("ab\n");
+    link.cut();
+    finish(editing).exits(4).says(r#""effect":"unknown""#);
+}
+
+#[test]
+fn what_a_killed_helper_left_in_a_repository_is_cleared_by_the_next() {
+    let lab = Lab::default();
+    // The filter holds the helper up while it has the index locked.
+    lab.remote.sh("git init -q r; cd r; git config filter.slow.clean 'cat ~/gate; cat'; echo '*.slow filter=slow' >.gitattributes; echo a >f.slow; mkfifo ~/gate");
+    let helper = lab.helper_pid("box");
+    let mut staging = lab.ctl_command(&["stage", "box:r"]).spawn().unwrap();
+    wait_until("the index is locked", || lab.remote.has("r/.git/index.lock"));
+    lab.ctl("unstage box:r").refuses("busy");
+    staging.kill().unwrap();
+    staging.wait().unwrap();
+    signal(helper, SIGKILL);
+    lab.remote.sh("mv gate old; : >gate; : <>old");
+    assert!(lab.remote.has("r/.git/index.lock"));
+    wait_until("the helper has gone", || !longreach_lab::is_alive(helper));
+    lab.sh("ctl stat box:; ctl stage box:r");
+    assert_eq!(
+        lab.remote.sh("cd r; git ls-files f.slow; ls .git | grep -e lock -e longreach || true"),
+        "f.slow\n"
+    );
 }
 
 #[test]
@@ -128,10 +193,10 @@ fn a_frozen_link_is_noticed_at_both_ends_and_the_next_call_reconnects() {
     let lab = Lab::default();
     let link = lab.link("far", &lab.remote, Shape::GIGABIT);
     lab.sh("head -c 20000000 /dev/urandom >big");
-    let helper = helper_pid(&lab, "far");
+    let helper = lab.helper_pid("far");
     finish(stalled(&lab, &link, 8_000_000, "copy big far:")).exits(4).says("[connection-lost]");
     // The helper lets go of what it was writing, though its sshd has noticed nothing.
-    wait_until("the helper has given up", || !crate::is_alive(helper));
+    wait_until("the helper has given up", || !longreach_lab::is_alive(helper));
     link.resume();
     lab.ctl("copy big far:").ok().says("resumed");
 }

@@ -1,10 +1,10 @@
 use std::process::Stdio;
 
-use longreach_lab::{Lab, Run, ServerOptions, Shape, wait_until};
+use longreach_lab::{Lab, Run, ServerOptions, Shape, is_alive, signal, wait_until};
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-use crate::{OTHER_MACHINE, STUBBORN, helper_pid, is_alive, parent_of, pids, signal};
+use crate::{OTHER_MACHINE, STUBBORN, parent_of, pids};
 
 const JOBS: &str = ".local/state/longreach/jobs";
 
@@ -15,7 +15,7 @@ fn status(lab: &Lab, name: &str) -> Value {
 #[test]
 fn a_job_outlives_everything_and_another_machine_picks_it_up() {
     let lab = Lab::default();
-    let helper = helper_pid(&lab, "box");
+    let helper = lab.helper_pid("box");
     let id = lab.sh(
         "ctl job start box -e WHO=you -c 'echo hello $WHO; read word; echo \"$word\" >&2; exit 5'",
     );
@@ -173,6 +173,7 @@ fn input_keys_and_signals_arrive() {
         ))
         .exits(status);
     }
+    lab.sh("job=$(ctl job start box -- cat); echo piped | ctl job send $job --eof; ctl job wait $job --until piped");
     lab.ctl("job send box:sink --key Hyper").exits(2).says("a key is");
 }
 
@@ -186,6 +187,12 @@ fn a_job_on_a_terminal_has_a_rendered_screen() {
     wait_until("it has drawn", || {
         lab.sh("ctl job logs box:pager --screen") == "line 3.\nline 4.\nline 5.\n:\n"
     });
+
+    let title =
+        r#"printf "\033]0;"; head -c 60000000 /dev/zero | tr "\0" x; printf "\adone"; sleep 600"#;
+    lab.sh(&format!("ctl job wait $(ctl job start box --tty --log-limit 1 --name title -c '{title}') --until done"));
+    let keeper = parent_of(status(&lab, "title")["pid"].as_u64().unwrap()).unwrap().0;
+    assert!(longreach_lab::peak_memory(keeper) < 32 << 20);
 
     // It asks where the caret is, and no terminal is attached to say.
     let script = r#"stty raw -echo; printf "gone\033[2J\033[2;3H\033[6n"; printf "%s" "$(head -c 6 | tr -d "\033")""#;
@@ -214,6 +221,17 @@ fn stop_ends_the_whole_tree_and_what_an_ended_job_left() {
     lab.ctl("job remove box:daemon").refuses("busy");
     assert_eq!(lab.ctl("job stop box:daemon --json").ok().last_json()["state"], "exited");
     assert!(!is_alive(pids(&lab, 1)[0]));
+
+    lab.remote.sh("rm pids");
+    lab.ctl("job start box --timeout 1 -c 'sleep 600 & echo $! >pids'").ok();
+    let leftover = pids(&lab, 1)[0];
+    wait_until("the timeout has ended it too", || !is_alive(leftover));
+
+    lab.ctl("job start box --name last -- sleep 600").ok();
+    lab.ctl("job stop box:none box:last")
+        .exits(4)
+        .says("no job named none")
+        .says("box/last was stopped");
 
     // An interactive shell ignores TERM.
     lab.sh("ctl job start box --tty --name shell -e PS1=ready -- bash --norc; ctl job wait box:shell --until ready");

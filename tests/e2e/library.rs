@@ -141,7 +141,7 @@ fn a_client_outlives_its_runtime_and_its_helper() {
         tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(
             async {
                 assert!(client.create_dir_all(&place(name)).await.unwrap().1);
-                crate::signal(
+                longreach_lab::signal(
                     client.connect(&place(name)).await.unwrap().pid.into(),
                     nix::sys::signal::SIGKILL,
                 );

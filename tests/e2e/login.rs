@@ -48,7 +48,7 @@ fn a_password_is_asked_for_once_and_only_by_connect() {
     lab.ctl("stat box:").ok();
     lab.ctl("--no-holder stat box:").ok();
     // Even a new helper needs no new login.
-    crate::signal(crate::helper_pid(&lab, "box"), nix::sys::signal::SIGKILL);
+    longreach_lab::signal(lab.helper_pid("box"), nix::sys::signal::SIGKILL);
     lab.ctl("stat box:").ok();
     assert_eq!(lab.remote.logins(), 1);
 

@@ -8,6 +8,7 @@ mod deploy;
 mod doctor;
 mod editing;
 mod exec;
+mod faults;
 mod files;
 mod git;
 mod git_model;
@@ -15,7 +16,9 @@ mod holder;
 mod interruption;
 mod jobs;
 mod library;
+mod limits;
 mod login;
+mod lying;
 mod moving;
 mod patching;
 mod processes;
@@ -42,21 +45,6 @@ lines' "$(printf 'latin\351')" "$(printf '%0255d' 7)" 'a b/c/deep' read-only/inn
 
 /// A server that passes for another machine: it has a boot id of its own.
 const OTHER_MACHINE: &str = "cat /proc/sys/kernel/random/uuid >../boot_id; mount --bind ../boot_id /proc/sys/kernel/random/boot_id";
-
-/// Whether a process runs. One that has ended may linger unreaped.
-fn is_alive(pid: u64) -> bool {
-    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
-    stat.rsplit_once(") ").is_some_and(|(_, rest)| !rest.starts_with('Z'))
-}
-
-fn signal(pid: u64, signal: nix::sys::signal::Signal) {
-    nix::sys::signal::kill(nix::unistd::Pid::from_raw(pid as i32), signal).unwrap();
-}
-
-/// The helper's process on a target.
-fn helper_pid(lab: &longreach_lab::Lab, target: &str) -> u64 {
-    lab.ctl(&format!("connect {target} --json")).ok().last_json()["pid"].as_u64().unwrap()
-}
 
 /// A command with two children that ignore every polite signal, one of them orphaned in a session of
 /// its own. All three add their PIDs to the file `pids`.

@@ -205,7 +205,7 @@ fn the_search_stops_when_its_reader_goes_away() {
     let lab = Lab::default();
     let link = lab.link("near", &lab.remote, longreach_lab::Shape::GIGABIT);
     lab.remote.sh("mkdir d; head -c 10000000 /dev/urandom | base64 >d/0; for n in $(seq 2000); do ln d/0 d/$n; done");
-    let helper = crate::helper_pid(&lab, "near");
+    let helper = lab.helper_pid("near");
     let run = lab.run("{ ctl search '' near:d; echo $? >status; } | head -n 1; cat status").ok();
     assert_eq!((run.stdout.lines().nth(1), &*run.stderr), (Some("0"), ""));
     longreach_lab::wait_until("the search has stopped", || {

@@ -1,9 +1,9 @@
 //! `shell`, `exec --tty` and `job attach`, inside tmux.
 
-use longreach_lab::{Lab, ServerOptions, Shape, Tmux, wait_until};
+use longreach_lab::{Lab, ServerOptions, Shape, Tmux, is_alive, signal, wait_until};
 use nix::sys::signal::Signal;
 
-use crate::{STUBBORN, is_alive, pids, signal};
+use crate::{STUBBORN, pids};
 
 fn lab() -> Lab {
     let lab = Lab::with(&ServerOptions { shell: Some("/bin/bash"), ..Default::default() });
@@ -124,5 +124,8 @@ fn attaching_shows_the_screen_as_it_is_and_detaching_leaves_the_job() {
         .enter("hello")
         .shows("<hello>");
     tmux.press("C-c").shows("left 0");
-    lab.ctl("job status box:plain").ok().says("running");
+    tmux.enter("clear; ctl job attach box:plain; echo ended $?")
+        .shows("Ctrl-C detaches")
+        .press("C-d")
+        .shows("ended 0");
 }

@@ -122,6 +122,11 @@ impl Lab {
         self.run(script).ok().stdout
     }
 
+    /// The helper's process on a target.
+    pub fn helper_pid(&self, target: &str) -> u64 {
+        self.ctl(&format!("connect {target} --json")).ok().last_json()["pid"].as_u64().unwrap()
+    }
+
     /// Starts `ctl` on a terminal.
     pub fn terminal(&self, arguments: &str) -> Terminal {
         Terminal::start(self.command("setsid").args([

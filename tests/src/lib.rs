@@ -3,8 +3,11 @@
 //! Nothing here is mocked, and nothing outside the lab's own directory is changed. It needs root,
 //! to give each server an unprivileged account and mounts of its own. Every failure panics.
 
+pub mod faults;
 mod lab;
 mod link;
+pub mod load;
+mod process;
 mod run;
 mod server;
 mod snapshot;
@@ -13,6 +16,7 @@ mod tmux;
 
 pub use lab::Lab;
 pub use link::{Link, Shape};
+pub use process::{is_alive, open_descriptors, peak_memory, resident_memory, signal};
 pub use run::{Run, wait_until};
 pub use server::{PASSWORD, Server, ServerOptions, UID};
 pub use snapshot::{assert_same_tree, snapshot};

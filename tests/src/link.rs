@@ -40,6 +40,7 @@ struct State {
     /// Counts the restarts of that count. What was under way at one is no part of the next.
     epoch: AtomicU64,
     refusing: AtomicBool,
+    hides_closing: AtomicBool,
     closed: AtomicBool,
     sockets: Mutex<Vec<TcpStream>>,
 }
@@ -116,6 +117,19 @@ impl Link {
         self.resume();
     }
 
+    /// Closes only the client's end of every connection. From now on, the server is told of no closing.
+    pub fn cut_near_ends(&self) {
+        self.state.hides_closing.store(true, SeqCst);
+        self.state
+            .sockets
+            .lock()
+            .iter()
+            .skip(1)
+            .step_by(2)
+            .for_each(|socket| drop(socket.shutdown(Shutdown::Both)));
+        self.resume();
+    }
+
     /// Whether new connections are closed at once.
     pub fn refuse(&self, refusing: bool) {
         self.state.refusing.store(refusing, SeqCst);
@@ -174,6 +188,8 @@ fn carry(
                 break;
             }
         }
-        to.shutdown(Shutdown::Write).ok();
+        if direction == 1 || !state.hides_closing.load(SeqCst) {
+            to.shutdown(Shutdown::Write).ok();
+        }
     });
 }

@@ -112,6 +112,11 @@ impl Server {
         Run::of(crate::lab::with_git_identity(&mut command)).ok().stdout
     }
 
+    /// The process whose mounts its sessions have.
+    pub fn pid(&self) -> u32 {
+        self.process.id()
+    }
+
     /// A path below the home, as seen from outside, with the server's own mounts.
     pub fn path(&self, relative: impl AsRef<Path>) -> PathBuf {
         let root = PathBuf::from(format!("/proc/{}/root", self.process.id()));

@@ -4,16 +4,19 @@ mod patch;
 mod replace;
 mod splices;
 
+use std::collections::HashSet;
+
 use longreach_protocol::ops::{Change, ChangeJob, FileReport, MAX_SNAPSHOT, NewContent};
-use longreach_protocol::{self as protocol, Call, Operation, Part, Parts};
+use longreach_protocol::{self as protocol, Operation, Part, Parts};
 pub use patch::Patch;
 pub use replace::ReplaceOptions;
 
 use crate::approval::Round;
-use crate::client::retrying;
+use crate::client::{Site, locations, retrying};
+use crate::feed::check_gathered;
 use crate::{
     ChangeOptions, Client, Code, DiffText, Edit, Effect, Error, FileAction, Guard, Location, Place,
-    ReadOptions, Removal, Result, Step, Version,
+    ReadOptions, Result, Version,
 };
 
 /// What became of one file, or would in a dry run.
@@ -104,30 +107,44 @@ pub struct Snapshot {
     pub version: Version,
 }
 
-/// Sends an operation's value, and gathers its reports and its reply.
+/// Sends an operation with its value, and gathers its reports and its reply.
 async fn exchange<O, T>(
-    mut call: Call<O>,
+    client: &Client,
+    sites: &[Site],
+    operation: O,
     value: &Parts<T>,
-    nearby: &[Location],
 ) -> (Vec<FileChange>, Result<O::Reply>)
 where
     O: Operation<Input = Part<T>, Output = Vec<FileReport>>,
     T: serde::Serialize,
 {
-    let (sent, mut files) = (value.send(&mut call.input).await, Vec::new());
-    let reply = loop {
-        match call.output.recv().await {
-            Ok(Some(reports)) => {
-                files.extend(reports.into_iter().map(|report| FileChange::new(report, nearby)))
-            }
-            Ok(None) => break call.reply.wait().await,
-            Err(error) => break Err(error.with_effect(Effect::Unknown)),
-        }
+    let (nearby, mut files): (Vec<_>, _) = (locations(sites).cloned().collect(), Vec::new());
+    let describe = |reports: Vec<FileReport>| {
+        reports.into_iter().map(|report| FileChange::new(report, &nearby))
     };
-    // Nothing happens before all of it has arrived.
-    let reply = reply
-        .map_err(|cause| if sent.is_ok() { cause } else { cause.with_effect(Effect::NotApplied) });
-    (files, reply.map_err(|cause| Error::remote(cause, nearby)))
+    let unanswered = if operation.mutates() { Effect::Unknown } else { Effect::NotApplied };
+    let reply = async {
+        let mut call = sites[0].connection.session.open(operation).await?;
+        if value.send(&mut call.input).await.is_err() {
+            // Nothing happens before all of it has arrived.
+            return call.reply.wait().await.map_err(|cause| cause.with_effect(Effect::NotApplied));
+        }
+        while let Some(reports) =
+            call.output.recv().await.map_err(|cause| cause.with_effect(unanswered))?
+        {
+            files.extend(describe(reports));
+            check_gathered(files.len(), &call.output)
+                .map_err(|cause| cause.with_effect(unanswered))?;
+        }
+        client.wait_and_settle(&sites[0], &mut call.reply).await.map_err(|(cause, settled)| {
+            let reported: HashSet<_> =
+                files.iter().map(|file| file.location.path().to_owned()).collect();
+            files.extend(describe(settled).filter(|file| !reported.contains(file.location.path())));
+            cause
+        })
+    };
+    let reply = reply.await.map_err(|cause| Error::remote(cause, &nearby));
+    (files, reply)
 }
 
 fn check_size(content: &[u8]) -> Result<()> {
@@ -313,23 +330,13 @@ impl Client {
         let job = &Parts::new(&job)?;
         let rounds = self.plan_and_apply(1, options, |_, consent| async move {
             let site = self.locate(place).await?;
-            let call = site
-                .open(Change {
-                    workspace: site.workspace.as_path().into(),
-                    path: site.path.clone(),
-                    consent,
-                })
-                .await?;
-            match exchange(call, job, std::slice::from_ref(&site.location)).await {
-                (files, Ok(outcome)) => {
-                    let removals =
-                        Removal::from_reply(outcome.removals, std::iter::once(&site.location));
-                    Ok(Round {
-                        steps: removals.into_iter().map(Step::Delete).collect(),
-                        applied: outcome.applied,
-                        result: files,
-                    })
-                }
+            let change = Change {
+                workspace: site.workspace.as_path().into(),
+                path: site.path.clone(),
+                consent,
+            };
+            match exchange(self, std::slice::from_ref(&site), change, job).await {
+                (files, Ok(outcome)) => Ok(Round::of_deletions(outcome, &site.location, files)),
                 (files, Err(error)) => Err(error.with_files(files)),
             }
         });

@@ -85,8 +85,7 @@ impl Client {
                     return Err(longreach_protocol::Error::cancelled().into());
                 }
                 let (changes, reply) =
-                    exchange(sites[0].open(replace).await?, &Parts::new(&previewed)?, &nearby)
-                        .await;
+                    exchange(self, &sites, replace, &Parts::new(&previewed)?).await;
                 files.extend(changes);
                 reply
             };

@@ -91,6 +91,9 @@ pub(super) fn report(failure: Failure, role: Role, output: &mut Output) -> ExitC
                 longreach_protocol::Error::io("write the output", error).with_effect(effect),
             )
         }
+        Failure::Command(error) if error.is_only_a_lost_answer() => {
+            return report_lost_answer(&error, output);
+        }
         Failure::Command(error) => error,
     };
     // With stdout gone, the message below is still worth having.
@@ -102,15 +105,36 @@ pub(super) fn report(failure: Failure, role: Role, output: &mut Output) -> ExitC
     role.status(error.code(), error.effect())
 }
 
+/// The command has done all that it was asked to.
+fn report_lost_answer(error: &Error, output: &mut Output) -> ExitCode {
+    if output.is_json() {
+        output.json(&json!({ "note": describe(error, output) })).ok();
+    } else {
+        output.flush().ok();
+        output::tell(output::NOTE, "note", &error.to_string());
+        output::tell(
+            output::NOTE,
+            "effect",
+            "applied: the target, reached again, says that the change was made",
+        );
+    }
+    output.flush().ok();
+    ExitCode::SUCCESS
+}
+
+fn describe(error: &Error, output: &Output) -> serde_json::Value {
+    let mut fields = output.remark_json(error);
+    fields["effect"] = json!(error.effect());
+    fields["hint"] = json!(error.hint());
+    fields
+}
+
 fn report_json(error: &Error, output: &mut Output) -> Result<(), Failure> {
     if let Some(plan) = error.plan() {
         let steps: Vec<_> = plan.steps().iter().map(|step| output.step_json(step)).collect();
         output.json(&json!({ "plan": { "id": plan.id(), "steps": steps } }))?;
     }
-    let mut fields = output.remark_json(error);
-    fields["effect"] = json!(error.effect());
-    fields["hint"] = json!(error.hint());
-    output.json(&json!({ "error": fields }))?;
+    output.json(&json!({ "error": describe(error, output) }))?;
     output.flush()
 }
 

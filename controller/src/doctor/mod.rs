@@ -205,6 +205,7 @@ impl Client {
         if create && examined.workspace.as_ref().is_err_and(|error| error.code == Code::NotFound) {
             match self.create_dir_all(site.location.place()).await {
                 Ok((_, created)) => diagnosis.created_workspace = created,
+                Err(error) if error.is_only_a_lost_answer() => diagnosis.created_workspace = true,
                 Err(error) => refusal = Some(error),
             }
             examined = examine()

@@ -101,14 +101,25 @@ impl Client {
         let (job, site) = (command.job()?, self.locate(place).await?);
         let (id, invocation) =
             (JobId::at(&site, &job.name), command.clone().merge_output().invocation(&site)?);
-        let started =
-            site.call(StartJob { invocation, job }).await.map_err(|cause| match cause.effect {
-                Effect::Unknown | Effect::Applied => site
-                    .error(cause)
-                    .with_hint(format!("`ctl job status {id}` says whether it has started")),
-                _ => site.error(cause),
-            })?;
-        Ok((Job::new(started.job, &site), started.note.map(|note| site.error(note))))
+        let cause = match self.call_and_settle(&site, StartJob { invocation, job }).await {
+            Ok(started) => {
+                return Ok((
+                    Job::new(started.job, &site),
+                    started.note.map(|note| site.error(note)),
+                ));
+            }
+            Err(cause) => site.error(cause),
+        };
+        let unsure = |cause: Error| {
+            cause
+                .with_effect(Effect::Unknown)
+                .with_hint(format!("`ctl job status {id}` says whether it has started"))
+        };
+        match cause.effect() {
+            Effect::Applied => self.job(&id).await.map(|job| (job, None)).map_err(unsure),
+            Effect::Unknown => Err(unsure(cause)),
+            _ => Err(cause),
+        }
     }
 
     /// The account's jobs on the machine of `place`, oldest first, with an error for each that
@@ -128,7 +139,7 @@ impl Client {
             let (site, mut found) = (self.locate(place).await?, Vec::new());
             let mut feed =
                 Feed::open(vec![site.clone()], Jobs { name: name.map(Into::into) }).await?;
-            while let Some(facts) = feed.next().await? {
+            while let Some(facts) = feed.gather(found.len()).await? {
                 found.push(
                     facts.map(|facts| Job::new(facts, &site)).map_err(|cause| site.error(cause)),
                 );

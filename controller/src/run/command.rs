@@ -116,7 +116,8 @@ impl Command {
         self
     }
 
-    /// Makes it a job if it is still running after this long. Input that is under way is delivered first.
+    /// Makes it a job if it is still running after this long. That waits for as long as input
+    /// keeps moving.
     pub fn job_after(mut self, wait: Duration) -> Self {
         self.job_after = Some(wait);
         self

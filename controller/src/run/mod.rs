@@ -49,6 +49,8 @@ pub enum Ending {
         job: Box<Job>,
         /// Where in its log the output goes on.
         cursor: u64,
+        /// If its input is still open, how many bytes of that it has been given.
+        input_bytes: u64,
     },
 }
 
@@ -200,9 +202,11 @@ impl Child {
             self.ending =
                 Some(reply.map_err(|cause| self.explain(cause)).map(|reply| match reply {
                     RunReply::Ended(exit) => Ending::Exited(exit),
-                    RunReply::Job { job, cursor } => {
-                        Ending::Job { job: Box::new(Job::new(job, &self.site)), cursor }
-                    }
+                    RunReply::Job { job, cursor, input_bytes } => Ending::Job {
+                        job: Box::new(Job::new(job, &self.site)),
+                        cursor,
+                        input_bytes,
+                    },
                 }));
         }
         self.ending.clone().transpose().map(|_| None)

@@ -4,9 +4,6 @@ use std::iter::Peekable;
 
 use crate::{BooleanStep, Code, Error, Query, Result};
 
-const MAX_LENGTH: usize = 64 << 10;
-const MAX_NESTING: usize = 100;
-
 /// Reads a query as `ctl search` does.
 ///
 /// | Text | Meaning |
@@ -26,12 +23,7 @@ const MAX_NESTING: usize = 100;
 /// # Ok::<(), longreach::Error>(())
 /// ```
 pub fn parse_query(text: &str) -> Result<Query> {
-    if text.len() > MAX_LENGTH {
-        return Err(Error::new(
-            Code::TooLarge,
-            format!("a query has at most {} KiB", MAX_LENGTH >> 10),
-        ));
-    }
+    Query::check_length(text.len())?;
     // `text::Span` and `regex::Regex` are code that someone is looking for.
     let prefixed = text.split_once(':').filter(|(_, rest)| !rest.starts_with(':'));
     Ok(match prefixed {
@@ -158,12 +150,7 @@ impl Parser {
     }
 
     fn operand(&mut self, depth: usize) -> Result<()> {
-        if depth > MAX_NESTING {
-            return Err(Error::new(
-                Code::TooLarge,
-                format!("a query nests at most {MAX_NESTING} deep"),
-            ));
-        }
+        Query::check_nesting(depth)?;
         match self.tokens.next() {
             Some(Token::Term { text, .. }) => self.steps.push(BooleanStep::Literal(text)),
             Some(Token::Not) => {

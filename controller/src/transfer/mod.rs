@@ -259,16 +259,16 @@ impl Job<'_> {
         let observe = |event| self.observe(event, &to.location);
         let reply = if Arc::ptr_eq(&from.connection, &to.connection) {
             let anywhere = || locations(sources).chain([&to.location]);
-            relay::within(&to, export, import, observe)
+            relay::within(self.client, &to, export, import, observe)
                 .await
                 .map_err(|cause| Error::remote(cause, anywhere()))?
         } else {
-            relay::between(&from, export, &to, import, observe).await.map_err(|(end, cause)| {
-                match end {
+            relay::between(self.client, &from, export, &to, import, observe).await.map_err(
+                |(end, cause)| match end {
                     End::Source => Error::remote(cause, locations(sources)),
                     End::Destination => to.error(cause),
-                }
-            })?
+                },
+            )?
         };
         if is_check {
             self.claim_names(reply.export.names.as_deref(), &to.location)?;

@@ -5,10 +5,12 @@ use longreach_protocol::ops::{
 };
 use longreach_protocol::{Call, Effect, Error, Operation, Result};
 
+use crate::Client;
 use crate::client::Site;
 
 /// Both ends are on one connection, so its helper runs them by itself.
 pub(super) async fn within(
+    client: &Client,
     site: &Site,
     export: Export,
     import: Import,
@@ -20,11 +22,12 @@ pub(super) async fn within(
     {
         observe(event);
     }
-    call.reply.wait().await
+    client.wait_and_settle(site, &mut call.reply).await.map_err(|(cause, _)| cause)
 }
 
 /// Passes content one way, still compressed, and wants the other way.
 pub(super) async fn between(
+    client: &Client,
     from: &Site,
     export: Export,
     to: &Site,
@@ -74,6 +77,14 @@ pub(super) async fn between(
         }
         reply
     };
-    let (exported, imported) = tokio::join!(forward, backward);
+    let (export_result, import_result) = tokio::join!(forward, backward);
+    // The source is only touched after the destination has ended well.
+    let (exported, imported) = match (export_result, import_result) {
+        (Err(cause), Ok(reply)) => (Err(client.settle(from, &exported, cause).await.0), Ok(reply)),
+        (export_result, Err(cause)) => {
+            (export_result, Err(client.settle(to, &imported, cause).await.0))
+        }
+        both => both,
+    };
     TransferReply::combine(exported, imported)
 }

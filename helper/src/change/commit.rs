@@ -8,12 +8,13 @@ use longreach_protocol::{Code, Effect, Error, Result};
 use nix::fcntl::AT_FDCWD;
 use nix::unistd::{AccessFlags, access};
 
-use super::publish::Staged;
+use super::publish::{Staged, sibling_path};
 use super::subject::too_large;
 use super::{Content, History, Locks, Mutation, Subject, real_path};
 use crate::dispatch::Context;
 use crate::fs::{self, Anchor};
 use crate::policy::{self, Doomed, Permit, Policy, Purpose};
+use crate::receipt::{Line, Mark, Witness};
 use crate::{diff, mkdir, platform};
 
 /// More files than this are synced with their filesystem, not one by one.
@@ -21,7 +22,7 @@ const FEW_FILES: usize = 16;
 
 pub(crate) struct Commit<'a> {
     pub(crate) context: Context<'a>,
-    consent: &'a Consent,
+    pub(super) consent: &'a Consent,
     policy: Policy<'a>,
     pub(super) history: History,
     pub(super) shows_diffs: bool,
@@ -105,6 +106,8 @@ impl<'a> Commit<'a> {
             return Ok(Outcome { removals, applied: false });
         };
 
+        let witnesses = items.iter().map(|item| witness(item.mutation, &self.reports[item.report]));
+        self.context.receipt.note(|| Line::Witnesses(witnesses.collect()));
         let mut created = Vec::new();
         let result = self
             .stage_all(&mut items, &mut created)
@@ -295,4 +298,24 @@ fn describe(mutation: &Mutation, before: Option<&[u8]>) -> Result<FileReport> {
         replacements: mutation.replacements,
         ..FileReport::default()
     })
+}
+
+fn witness(Mutation { subject, after, mode, .. }: &Mutation, report: &FileReport) -> Witness {
+    let old_mode = subject.metadata.map(|found| found.mode);
+    // Only where the content stays does the mode have to tell.
+    let new_mode =
+        old_mode.filter(|_| report.before == report.after).map(|bits| mode.applied_to(bits));
+    let after = match (&subject.content, subject.metadata) {
+        (Content::Large, Some(found)) => Mark::Size(found.size + after.bytes().len() as u64),
+        _ => Mark::Content(report.after, new_mode),
+    };
+    let missing = subject.directory().ancestors().take_while(|above| !above.exists());
+    Witness {
+        report: Some((report.path.clone(), report.action)),
+        scaffolding: [sibling_path(subject).into()]
+            .into_iter()
+            .chain(missing.map(Into::into))
+            .collect(),
+        ..Witness::new(&subject.real, Some(Mark::Content(report.before, old_mode)), after)
+    }
 }

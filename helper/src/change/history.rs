@@ -75,6 +75,59 @@ fn text(version: Option<Version>) -> Option<String> {
 }
 
 impl Record {
+    /// The record that leads from `now` to `wanted`, and the bytes that go with it. With `whole`, it
+    /// takes nothing from `now`. `None` for content that is too large to be held.
+    fn new<'a>(
+        now: (&Content, Option<Version>),
+        wanted: (&'a Content, Option<Version>),
+        whole: bool,
+    ) -> Option<(Self, &'a [u8])> {
+        let bytes = wanted.0.bytes();
+        let (front, back) = if whole { (0, 0) } else { diff::shared_ends(bytes, now.0.bytes()) };
+        let record = Self {
+            format: FORMAT,
+            before: match wanted.0 {
+                Content::Missing => Before::Missing,
+                Content::File(_) => Before::File,
+                Content::Link(_) => Before::Link,
+                Content::Large => return None,
+            },
+            before_version: text(wanted.1),
+            after_version: text(now.1),
+            rescue: whole,
+            kept: (front, back),
+            mode: None,
+            partner: None,
+            made_below: None,
+            index: None,
+            middle: Vec::new(),
+        };
+        Some((record, &bytes[front..bytes.len() - back]))
+    }
+
+    /// The stored form of a record that leads the other way: from `subject` as it is, to `after`.
+    pub(super) fn forward(subject: &Subject, after: &Content) -> Option<Vec<u8>> {
+        let (record, middle) =
+            Self::new((&subject.content, subject.version), (after, after.version()), false)?;
+        Some(record.to_bytes(middle))
+    }
+
+    fn to_bytes(&self, middle: &[u8]) -> Vec<u8> {
+        [&serde_json::to_vec(self).expect("a record is plain data"), &b"\n"[..], middle].concat()
+    }
+
+    pub(super) fn parse(bytes: &[u8]) -> Option<Self> {
+        let (line, middle) = bytes.split_at(memchr::memchr(b'\n', bytes)? + 1);
+        let record =
+            serde_json::from_slice::<Self>(line).ok().filter(|record| record.format == FORMAT)?;
+        Some(Self { middle: middle.into(), ..record })
+    }
+
+    /// Whether this is the version that [`Self::restore`] gives.
+    pub(super) fn leads_to(&self, version: Option<Version>) -> bool {
+        text(version) == self.before_version
+    }
+
     /// The content before the change, if `now` is still what the change left.
     pub(super) fn restore(&self, now: &Subject) -> Option<Content> {
         if !self.rescue && text(now.version) != self.after_version {
@@ -89,7 +142,7 @@ impl Record {
             Before::Link => Content::Link(old.into()),
         };
         // Records are not synced, so a crash may have cut this one short.
-        (text(content.version()) == self.before_version).then_some(content)
+        self.leads_to(content.version()).then_some(content)
     }
 }
 
@@ -147,46 +200,36 @@ impl History {
         rescue: bool,
     ) -> Result<PendingRecord> {
         let Mutation { subject, after, mode, .. } = mutation;
-        let old = subject.content.bytes();
-        let (front, back) = if rescue { (0, 0) } else { diff::shared_ends(old, after.bytes()) };
+        let (record, middle) =
+            Record::new((after, after.version()), (&subject.content, subject.version), rescue)
+                .ok_or_else(super::subject::too_large)?;
         let is_lost =
             |bits: &u16| mode.applied_to(*bits) != *bits || !matches!(after, Content::File(_));
         let record = Record {
-            format: FORMAT,
-            before: match subject.content {
-                Content::Missing => Before::Missing,
-                Content::File(_) => Before::File,
-                Content::Link(_) => Before::Link,
-                Content::Large => return Err(super::subject::too_large()),
-            },
-            before_version: text(subject.version),
-            after_version: text(after.version()),
-            rescue,
-            kept: (front, back),
             mode: subject.metadata.map(|found| found.mode).filter(is_lost),
             partner: mutation.partner.as_ref().map(|(_, real)| real.as_path().into()),
             made_below: made_below.map(Into::into),
             index: mutation.index.clone(),
-            middle: Vec::new(),
+            ..record
         };
-        let mut bytes = serde_json::to_vec(&record).expect("a record is plain data");
-        bytes.push(b'\n');
-        bytes.extend_from_slice(&old[front..old.len() - back]);
-        self.0
-            .write(|directory| save_in(directory, &subject.real, &bytes, rescue))
-            .map_err(save_failed)
+        self.store(&subject.real, &record.to_bytes(middle), rescue)
     }
 
-    /// The record of the file at `real`, unless it has expired.
-    pub(super) fn load(&self, real: &Path) -> Option<Record> {
-        let paths = self.0.existing().map(|directory| directory.join(name(real)));
+    pub(super) fn store(&self, key: &Path, bytes: &[u8], durable: bool) -> Result<PendingRecord> {
+        self.0.write(|directory| save_in(directory, key, bytes, durable)).map_err(save_failed)
+    }
+
+    /// What was last stored for `key`, unless it has expired.
+    pub(super) fn fetch(&self, key: &Path) -> Option<Vec<u8>> {
+        let paths = self.0.existing().map(|directory| directory.join(name(key)));
         let (age, path) =
             paths.filter_map(|path| Some((age(&path.metadata().ok()?), path))).min()?;
-        let bytes = std::fs::read(path).ok().filter(|_| age < LIFETIME)?;
-        let (line, middle) = bytes.split_at(memchr::memchr(b'\n', &bytes)? + 1);
-        let record =
-            serde_json::from_slice::<Record>(line).ok().filter(|record| record.format == FORMAT)?;
-        Some(Record { middle: middle.into(), ..record })
+        std::fs::read(path).ok().filter(|_| age < LIFETIME)
+    }
+
+    /// The record of the file at `real`.
+    pub(super) fn load(&self, real: &Path) -> Option<Record> {
+        Record::parse(&self.fetch(real)?)
     }
 
     pub(super) fn forget(&self, real: &Path) {
@@ -302,12 +345,7 @@ mod tests {
             "{{\"format\":1,\"before\":\"file\",\"before_version\":\"{before}\",\"after_version\":\"{after}\",\
              \"rescue\":false,\"kept\":[2,2],\"mode\":null,\"partner\":null,\"index\":null}}\nold"
         );
-        history
-            .0
-            .write(|directory| save_in(directory, &file, record.as_bytes(), false))
-            .unwrap()
-            .keep()
-            .unwrap();
+        history.store(&file, record.as_bytes(), false).unwrap().keep().unwrap();
         let restored =
             history.load(&file).unwrap().restore(&Subject::read(&file, file.clone()).unwrap());
         assert_eq!(restored.unwrap().bytes(), b"a old z");

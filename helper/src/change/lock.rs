@@ -6,12 +6,12 @@
 use std::collections::BTreeMap;
 use std::fs::{File, TryLockError};
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use longreach_protocol::{Cancellation, Code, Error, Kind, Result};
 use nix::fcntl::{AT_FDCWD, OFlag};
 
-use crate::fs;
+use crate::{fs, patience};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -40,19 +40,17 @@ impl Locks {
                 );
             }
         }
-        let (deadline, mut held) = (Instant::now() + PATIENCE, Vec::new());
+        let mut held = Vec::new();
         for path in wanted.into_values() {
             // What cannot be opened or locked at all still gets its last look before the rename.
             let Ok(handle) = fs::open(AT_FDCWD, path, OFlag::O_RDONLY) else { continue };
-            while let Err(TryLockError::WouldBlock) = handle.try_lock() {
-                cancellation.check()?;
-                if Instant::now() > deadline {
-                    return Err(Error::new(Code::Busy, "another program keeps it locked")
-                        .at(path)
-                        .hint("try again later"));
-                }
-                std::thread::sleep(Duration::from_millis(1));
-            }
+            let attempt =
+                || Ok((!matches!(handle.try_lock(), Err(TryLockError::WouldBlock))).then_some(()));
+            patience::poll(PATIENCE, cancellation, attempt)?.ok_or_else(|| {
+                Error::new(Code::Busy, "another program keeps it locked")
+                    .at(path)
+                    .hint("try again later")
+            })?;
             held.push(handle);
         }
         Ok(Self { _held: held })

@@ -30,7 +30,7 @@ use crate::channel::{Batcher, Outlet};
 use crate::dispatch::{Context, Handle, Stream};
 
 /// What becomes of a file's permission bits.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, serde::Serialize, serde::Deserialize)]
 pub(crate) enum Mode {
     #[default]
     Keep,
@@ -87,6 +87,8 @@ impl Mutation {
 }
 
 impl Handle for Change {
+    const IS_WITNESSED: bool = true;
+
     fn handle(self, context: Context, mut stream: Stream<Self>) -> Result<Outcome> {
         let job = pollster::block_on(stream.input.recv_whole())?;
         let path = self.path.as_path();

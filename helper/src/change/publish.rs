@@ -13,7 +13,7 @@ use nix::fcntl::{AT_FDCWD, OFlag};
 use xattr::FileExt as _;
 
 use super::history::PendingRecord;
-use super::{Content, History, Mode, Mutation};
+use super::{Content, History, Mode, Mutation, Subject};
 use crate::policy::{Doomed, Permit};
 use crate::read::identity_version;
 use crate::{diff, fs, platform};
@@ -133,13 +133,15 @@ impl Staged {
     }
 }
 
+pub(super) fn sibling_path(subject: &Subject) -> PathBuf {
+    let name = subject.real.strip_prefix(subject.directory()).expect("an ancestor");
+    subject.directory().join(fs::working_name(name.as_os_str().as_encoded_bytes(), "new").as_path())
+}
+
 fn write_sibling(mutation: &Mutation, sync: bool) -> io::Result<Sibling> {
     let Mutation { subject, after, mode, .. } = mutation;
-    let name = subject.real.strip_prefix(subject.directory()).expect("an ancestor");
+    let path = sibling_path(subject);
     // The directory is locked, so what has this name is left over from a crash.
-    let path = subject
-        .directory()
-        .join(fs::working_name(name.as_os_str().as_encoded_bytes(), "new").as_path());
     std::fs::remove_file(&path).ok();
     if let Content::Link(target) = after {
         return std::os::unix::fs::symlink(target.as_path(), &path).map(|()| Sibling(path));

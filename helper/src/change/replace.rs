@@ -12,6 +12,7 @@ use super::endings::{split_mark, to_crlf};
 use super::subject::too_large;
 use super::{Commit, Content, Locks, Mutation, Subject, real_path, send_reports};
 use crate::dispatch::{Context, Handle, Stream};
+use crate::receipt::Line;
 use crate::search;
 
 /// Files are locked, held in memory and made durable this many, or this many bytes, at a time.
@@ -19,12 +20,15 @@ const BATCH_FILES: usize = 128;
 const BATCH_BYTES: u64 = 32 << 20;
 
 impl Handle for Replace {
+    const IS_WITNESSED: bool = true;
+
     fn handle(self, context: Context, mut stream: Stream<Self>) -> Result<()> {
         let previewed = pollster::block_on(stream.input.recv_whole())?;
         let replacer = Replacer::new(&self)?;
         let consent = if self.write { Consent::AskIfConcerned } else { Consent::DryRun };
         let mut commit = Commit::new(context, self.workspace.as_path(), &consent);
         commit.independent = true;
+        context.receipt.note(|| Line::OpenEnded);
 
         let files: Vec<_> = match previewed {
             Some(files) => files

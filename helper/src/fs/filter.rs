@@ -1,7 +1,7 @@
 use std::path::Path;
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
-use longreach_protocol::ops::Filter;
+use longreach_protocol::ops::{Filter, Query};
 use longreach_protocol::{Code, Error, Result};
 
 /// `--include` and `--exclude`, for paths relative to a tree's root.
@@ -17,6 +17,7 @@ impl PathFilter {
     }
 
     pub(crate) fn with_case(filter: &Filter, ignore_case: bool) -> Result<Self> {
+        filter.include.iter().chain(&filter.exclude).try_for_each(|glob| check_glob(glob))?;
         let compile = |globs: &[String]| {
             let mut builder = GitignoreBuilder::new(".");
             builder.allow_unclosed_class(false).case_insensitive(ignore_case)?;
@@ -54,6 +55,22 @@ impl PathFilter {
         self.include.is_empty()
             || self.include.matched_path_or_any_parents(relative, is_directory).is_ignore()
     }
+}
+
+/// A glob is compiled by recursion, and a stack overflow would end every request.
+pub(crate) fn check_glob(glob: &str) -> Result<()> {
+    Query::check_length(glob.len())?;
+    let (mut bytes, mut depth) = (glob.bytes(), 0usize);
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'\\' => _ = bytes.next(),
+            b'{' => depth += 1,
+            b'}' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        Query::check_nesting(depth)?;
+    }
+    Ok(())
 }
 
 pub(crate) fn bad_glob(error: impl std::fmt::Display) -> Error {

@@ -14,14 +14,14 @@ use std::path::Path;
 
 pub(crate) use anchor::{Anchor, unreachable_path};
 pub(crate) use cursor::{Cursor, Directory};
-pub(crate) use filter::{PathFilter, bad_glob};
+pub(crate) use filter::{PathFilter, bad_glob, check_glob};
 use longreach_protocol::{ByteString, Identity, Kind, Metadata, Timestamp};
 use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, AtFlags, OFlag, openat, readlinkat};
 use nix::sys::stat::{FchmodatFlags, FileStat, Mode, SFlag, fchmodat, fstat, fstatat};
 pub(crate) use remove::{Interrupt, discard, remove};
 pub(crate) use scan::{Visitor, scan};
-pub(crate) use tree::Tree;
+pub(crate) use tree::{Tree, footprint};
 
 use crate::platform::SEARCH_ONLY;
 

@@ -71,9 +71,10 @@ pub(crate) fn remove(
         .try_for_each(|index| remove_entry(index).map_err(|error| RemovalFailure { index, error }))
 }
 
-struct OwnWork;
+/// Unlinks files as it goes, so that only directories are held in memory.
+struct OwnWork<'a>(Interrupt<'a>);
 
-impl Visitor for OwnWork {
+impl Visitor for OwnWork<'_> {
     fn enter(&mut self, parent: BorrowedFd, directory: BorrowedFd, entry: &Entry) -> Result<bool> {
         if entry.metadata.mode & 0o500 != 0o500 && super::is_ours(&entry.metadata) {
             fchmodat(
@@ -84,13 +85,27 @@ impl Visitor for OwnWork {
             )
             .ok();
         }
-        Ok(!platform::crosses_mount(parent, directory))
+        if platform::crosses_mount(parent, directory) {
+            return Ok(false);
+        }
+        for name in super::names(directory).unwrap_or_default() {
+            self.0()?;
+            // What stays is found by the scan, and fails there with its reason.
+            unlinkat(directory, name.as_path(), UnlinkatFlags::NoRemoveDir).ok();
+        }
+        Ok(true)
     }
 }
 
 /// Removes whatever has one of Longreach's working names, or is below one.
 pub(crate) fn discard(parent: &Directory, name: &ByteString, interrupt: Interrupt) -> Result<()> {
-    match super::scan::scan_at(parent.clone(), name, name.as_path(), &mut OwnWork, interrupt) {
+    match super::scan::scan_at(
+        parent.clone(),
+        name,
+        name.as_path(),
+        &mut OwnWork(interrupt),
+        interrupt,
+    ) {
         Ok(tree) => remove(parent.clone(), name, &tree, interrupt).map_err(|failure| failure.error),
         Err(error) if error.code == Code::NotFound => Ok(()),
         Err(error) => Err(error),

@@ -11,6 +11,11 @@ use super::{Anchor, Cursor, Directory, Tree, unreachable_path};
 
 /// Steers a [`scan`]. Paths are relative to the root. The defaults take everything or fail.
 pub(crate) trait Visitor {
+    /// Is shown every entry in order, the root included, whether or not it is then admitted.
+    fn see(&mut self, _entry: &Entry) -> Result<()> {
+        Ok(())
+    }
+
     /// Whether an entry below the root belongs in the tree.
     fn admit(&mut self, _relative: &Path, _entry: &Entry) -> bool {
         true
@@ -36,8 +41,6 @@ pub(crate) trait Visitor {
         Err(error)
     }
 }
-
-impl Visitor for () {}
 
 /// The tree at `anchor`. No link is followed.
 pub(crate) fn scan(
@@ -66,6 +69,7 @@ pub(super) fn scan_at(
         relative: PathBuf::new(),
         unvisited: Vec::new(),
     };
+    visitor.see(&root)?;
     scan.add(root, visitor)?;
     while let Some((directory, names)) = scan.unvisited.last_mut() {
         interrupt()?;
@@ -99,11 +103,14 @@ impl Scan<'_> {
         let depth = self.tree.entries()[directory].depth + 1;
         let parent = self.cursor.scanned(&self.tree, Some(directory));
         match parent.and_then(|parent| read_entry(parent.as_fd(), name, depth)) {
-            Ok(Some(entry)) if visitor.admit(&self.relative, &entry) => {
-                return self.add(entry, visitor);
+            Ok(Some(entry)) => {
+                visitor.see(&entry)?;
+                if visitor.admit(&self.relative, &entry) {
+                    return self.add(entry, visitor);
+                }
             }
-            // Left out, or gone since the directory was listed.
-            Ok(_) => {}
+            // Gone since the directory was listed.
+            Ok(None) => {}
             Err(error) => visitor.unreadable(self.here(Error::io("read it", error)))?,
         }
         self.relative.pop();

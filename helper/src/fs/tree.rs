@@ -1,17 +1,34 @@
 use std::path::{Path, PathBuf};
 
+use allocator_api2::alloc::System;
 use longreach_protocol::{Code, Entry, Error, Kind, Result};
+
+use crate::memory::Budget;
 
 /// A file, or a directory and all below it, as a list in preorder.
 ///
 /// Whoever supplied the entries, every name is one component, is unique in its directory, and has
 /// a real directory for its parent. Walking a `Tree` therefore cannot lead outside its root.
-#[derive(Default)]
 pub(crate) struct Tree {
-    entries: Vec<Entry>,
+    /// The system's allocator grows a large block by remapping it. Ours would copy it, and for a
+    /// moment take twice the memory.
+    entries: allocator_api2::vec::Vec<Entry, System>,
+    budget: Budget,
     parents: Vec<u32>,
     /// The latest entry at each depth down to that of the last.
     spine: Vec<u32>,
+}
+
+impl Default for Tree {
+    fn default() -> Self {
+        let (budget, parents, spine) = Default::default();
+        Self { entries: allocator_api2::vec::Vec::new_in(System), budget, parents, spine }
+    }
+}
+
+/// The memory that an entry takes in a tree, with what is kept beside it.
+pub(crate) fn footprint(entry: &Entry) -> usize {
+    size_of::<Entry>() + 24 + entry.name.len() + entry.link.as_ref().map_or(0, |link| link.len())
 }
 
 impl Tree {
@@ -61,6 +78,11 @@ impl Tree {
         if !fits || entry.link.is_some() != (entry.metadata.kind == Kind::Symlink) {
             return Err(Error::protocol(format!("the name {:?} where it cannot be", entry.name)));
         }
+        self.budget.spend(footprint(&entry))?;
+        if self.entries.len() == self.entries.capacity() {
+            // Not doubled, since a limit on the address space counts what is unused too.
+            self.entries.reserve_exact(self.entries.len() / 8 + 4);
+        }
         self.spine.truncate(depth);
         self.parents.push(self.spine.last().copied().unwrap_or(0));
         self.spine.push(self.entries.len() as u32);
@@ -70,6 +92,7 @@ impl Tree {
 
     pub(super) fn pop(&mut self) {
         if let Some(entry) = self.entries.pop() {
+            self.budget.refund(footprint(&entry));
             self.parents.pop();
             self.spine.truncate(entry.depth.into());
         }

@@ -22,6 +22,8 @@ use crate::change::{
 use crate::dispatch::{Context, Handle, Stream};
 
 impl Handle for ApplyHunks {
+    const IS_WITNESSED: bool = true;
+
     fn handle(self, context: Context, stream: Stream<Self>) -> Result<HunkReply> {
         if self.action == HunkAction::Undo && self.anchors.is_empty() {
             return Err(Error::new(Code::InvalidInput, "undo needs the anchors of its hunks"));
@@ -56,7 +58,7 @@ fn apply(
     shown: &mut Vec<Hunk>,
 ) -> Result<HunkReply> {
     let (repository, action) = (&scope.repository, request.action);
-    let lock = IndexLock::acquire(repository, context.cancellation)?;
+    let lock = IndexLock::acquire(repository, context)?;
     let index = IndexFile::read(repository)?;
     let status = scope.status(&index, context.cancellation)?;
     let takes_all = request.anchors.is_empty();
@@ -213,7 +215,7 @@ impl Work {
     ) -> Result<HunkReply> {
         let index_changed = !self.updates.is_empty();
         if index_changed {
-            lock.prepare(repository, index, &self.updates)?;
+            lock.prepare(repository, index, &self.updates, context.receipt)?;
         }
         self.sources.iter().try_for_each(Subject::check_untouched)?;
         context.cancellation.check()?;

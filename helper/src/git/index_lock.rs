@@ -2,23 +2,29 @@
 
 use std::collections::HashSet;
 use std::fs::{self, File};
-use std::io::ErrorKind;
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use git2::Oid;
-use longreach_protocol::{Cancellation, Code, Error, Metadata, Result, Timestamp};
+use longreach_protocol::{Code, Error, Metadata, Result, Timestamp};
 use nix::fcntl::AT_FDCWD;
 
 use super::index_file::{Entry, IndexFile, Update};
+use super::lock_file::{DRAFT, LockFile};
 use super::repository::{Repository, as_path};
+use crate::dispatch::Context;
+use crate::patience;
+use crate::receipt::{Line, Mark, Receipt, Witness};
 
 /// Long enough for another command's `git add`. A lock that stays longer may be anybody's.
 const PATIENCE: Duration = Duration::from_secs(2);
 
 /// `index.lock`, held from before the index is read until its successor is in place.
 pub(super) struct IndexLock {
-    directory: PathBuf,
+    file: LockFile,
+    /// The next index. `git` locks the file that it writes, so it cannot be the lock. Its name is
+    /// new, since a killed helper's `git` may still be writing an earlier one.
+    draft: PathBuf,
     head: Option<Oid>,
 }
 
@@ -27,32 +33,19 @@ fn write_failed(error: std::io::Error) -> Error {
 }
 
 impl IndexLock {
-    pub(super) fn acquire(repository: &Repository, cancellation: &Cancellation) -> Result<Self> {
-        let (directory, deadline) =
-            (repository.library.path().to_owned(), Instant::now() + PATIENCE);
-        let path = directory.join("index.lock");
-        while let Err(error) = File::create_new(&path) {
-            if error.kind() != ErrorKind::AlreadyExists {
-                return Err(write_failed(error));
-            }
-            cancellation.check()?;
-            if Instant::now() > deadline {
-                return Err(Error::new(
-                    Code::Busy,
-                    format!("Git's index is locked: {path:?} exists"),
-                )
-                .hint("wait for the other Git command; if none is running, remove that file"));
-            }
-            std::thread::sleep(Duration::from_millis(2));
-        }
-        let mut this = Self { directory, head: None };
-        this.head = repository.head()?.map(|commit| commit.id());
-        Ok(this)
-    }
-
-    /// The next index. `git` locks the file that it writes, so it cannot be the lock.
-    fn draft(&self) -> PathBuf {
-        self.directory.join("longreach-index")
+    pub(super) fn acquire(repository: &Repository, context: Context) -> Result<Self> {
+        let directory = repository.library.path();
+        context.receipt.note(|| Line::IndexLock(directory.into()));
+        let attempt = || LockFile::try_acquire(directory).map_err(write_failed);
+        let file = patience::poll(PATIENCE, context.cancellation, attempt)?.ok_or_else(|| {
+            Error::new(
+                Code::Busy,
+                format!("Git's index is locked: {:?} exists", directory.join("index.lock")),
+            )
+            .hint("wait for the other Git command; if none is running, remove that file")
+        })?;
+        let draft = directory.join(format!("{DRAFT}-{}", std::process::id()));
+        Ok(Self { file, draft, head: repository.head()?.map(|commit| commit.id()) })
     }
 
     /// Writes the index that `updates` make of `index`, and leaves the real one alone.
@@ -61,6 +54,7 @@ impl IndexLock {
         repository: &Repository,
         index: &IndexFile,
         updates: &[Update],
+        receipt: Receipt,
     ) -> Result<()> {
         self.clear_draft();
         updates
@@ -74,11 +68,16 @@ impl IndexLock {
         if repository.head()?.map(|commit| commit.id()) != self.head {
             return Err(Error::new(Code::Stale, "HEAD has just moved").hint("run it again"));
         }
+        let drafted = crate::fs::lookup(AT_FDCWD, &self.draft).map_err(write_failed)?;
+        let (path, before) = (self.file.directory.join("index"), Mark::stamp(index.metadata));
+        receipt.note(|| {
+            Line::Witnesses(vec![Witness::new(&path, Some(before), Mark::stamp(drafted))])
+        });
         Ok(())
     }
 
     pub(super) fn publish(self) -> Result<()> {
-        fs::rename(self.draft(), self.directory.join("index")).map_err(write_failed)
+        fs::rename(&self.draft, self.file.directory.join("index")).map_err(write_failed)
     }
 
     fn prepare_plain(
@@ -103,7 +102,7 @@ impl IndexLock {
                 && Oid::hash_file_ext(git2::ObjectType::Blob, path(), repository.format)
                     != Ok(index.blob(entry).id)
         };
-        fs::write(self.draft(), index.updated(updates, is_racily_clean)).map_err(write_failed)
+        fs::write(&self.draft, index.updated(updates, is_racily_clean)).map_err(write_failed)
     }
 
     fn prepare_by_git(
@@ -116,13 +115,13 @@ impl IndexLock {
         {
             // Git tells racy entries by the index's time.
             let time = std::time::UNIX_EPOCH + Duration::new(seconds as u64, nanoseconds);
-            fs::write(self.draft(), index.bytes())
-                .and_then(|()| File::open(self.draft())?.set_modified(time))
+            fs::write(&self.draft, index.bytes())
+                .and_then(|()| File::open(&self.draft)?.set_modified(time))
                 .map_err(write_failed)?;
         }
         let git = |arguments: &[&str]| {
             let mut git = repository.git("to change a split, sparse or shared index", arguments);
-            git.command.env("GIT_INDEX_FILE", self.draft());
+            git.command.env("GIT_INDEX_FILE", &self.draft);
             git
         };
         let update = |option, input: Vec<u8>| match option {
@@ -164,15 +163,14 @@ impl IndexLock {
     }
 
     fn clear_draft(&self) {
-        fs::remove_file(self.draft()).ok();
-        fs::remove_file(self.draft().with_extension("lock")).ok();
+        fs::remove_file(&self.draft).ok();
+        fs::remove_file(self.draft.with_extension("lock")).ok();
     }
 }
 
 impl Drop for IndexLock {
     fn drop(&mut self) {
         self.clear_draft();
-        fs::remove_file(self.directory.join("index.lock")).ok();
     }
 }
 

@@ -8,6 +8,7 @@ mod file;
 mod ignore;
 mod index_file;
 mod index_lock;
+mod lock_file;
 mod regions;
 mod repository;
 mod restoration;
@@ -22,6 +23,8 @@ use std::path::{Path, PathBuf};
 
 use git2::{ErrorCode, Index, Repository};
 pub(crate) use ignore::Ignored;
+#[cfg(target_os = "linux")]
+pub(crate) use lock_file::release_abandoned_lock;
 use longreach_protocol::ops::WorktreeFacts;
 pub(crate) use restoration::IndexRestoration;
 

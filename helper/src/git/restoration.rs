@@ -18,7 +18,7 @@ impl IndexRestoration {
     /// Gets ready to take back `change` of the file at `real`, unless its entry has changed since.
     pub(crate) fn prepare(context: Context, real: &Path, change: &IndexChange) -> Result<Self> {
         let Scope { repository, relative, .. } = Scope::resolve(real)?;
-        let lock = IndexLock::acquire(&repository, context.cancellation)?;
+        let lock = IndexLock::acquire(&repository, context)?;
         let index = IndexFile::read(&repository)?;
         let parse = |entry: &Option<(u32, String)>| {
             entry
@@ -58,6 +58,7 @@ impl IndexRestoration {
             &repository,
             &index,
             &[Update { path: relative, blob, intent_to_add, ..Update::default() }],
+            context.receipt,
         )?;
         Ok(Self(lock))
     }

@@ -24,14 +24,17 @@ impl Handle for SendToJob {
                 _ => return Err(has_ended()),
             };
             let mut keyboard =
-                Keyboard { keeper, input: None, has_terminal: facts.has_terminal, has_sent: false };
+                Keyboard { keeper, has_terminal: facts.has_terminal, has_sent: false };
             let result = tokio::select! {
                 result = keyboard.pass_all(&mut stream.input) => result,
                 () = context.cancellation.cancelled() => Err(Error::cancelled()),
             };
-            result
-                .map(|()| facts.output_bytes)
-                .map_err(|error| error.after_changes(keyboard.has_sent))
+            result.map(|()| facts.output_bytes).map_err(|error| match keyboard.has_sent {
+                true => error.after_changes(true).hint(
+                    "some of it may have arrived; see in the job's log before you send it again",
+                ),
+                false => error,
+            })
         })
     }
 }
@@ -46,8 +49,6 @@ fn has_ended() -> Error {
 
 struct Keyboard {
     keeper: Line,
-    /// Taken from the keeper when it is first needed.
-    input: Option<Input>,
     has_terminal: bool,
     has_sent: bool,
 }
@@ -85,10 +86,8 @@ impl Keyboard {
         self.order(Order::Signal(signal)).await.map(drop)
     }
 
+    /// Taken anew each time. Holding a pipe would keep another client's end of file from arriving.
     async fn open(&mut self) -> Result<Input> {
-        if let Some(input) = self.input.take() {
-            return Ok(input);
-        }
         self.order(Order::Input).await?;
         let descriptor = self
             .keeper
@@ -99,13 +98,9 @@ impl Keyboard {
     }
 
     async fn write(&mut self, bytes: &[u8]) -> Result<()> {
-        let input = self.open().await?;
+        let mut input = self.open().await?;
         self.has_sent = true;
-        self.input
-            .insert(input)
-            .write(bytes)
-            .await
-            .map_err(|_| closed("the job has closed its input"))
+        input.write(bytes).await.map_err(|_| closed("the job has closed its input"))
     }
 
     async fn end(&mut self) -> Result<()> {

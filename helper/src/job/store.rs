@@ -22,6 +22,7 @@ use serde::{Deserialize, Serialize};
 
 use super::log::LogReader;
 use crate::account::{Account, Storage};
+use crate::platform;
 use crate::run::line::Line;
 use crate::run::orders::{Order, Progress};
 use crate::run::tree::Member;
@@ -60,10 +61,6 @@ fn timestamp(time: SystemTime) -> Timestamp {
     Timestamp { seconds: since.as_secs() as i64, nanoseconds: since.subsec_nanos() }
 }
 
-fn host() -> String {
-    rustix::system::uname().nodename().to_string_lossy().into_owned()
-}
-
 impl Record {
     pub(crate) fn new(invocation: &Invocation, started: &Started, time: SystemTime) -> Self {
         let Started { pid, identity, keeper } = started.clone();
@@ -74,7 +71,7 @@ impl Record {
             has_terminal: invocation.terminal.is_some(),
             grace: invocation.grace,
             started: timestamp(time),
-            host: host(),
+            host: platform::host_name(),
             pid,
             identity,
             keeper,
@@ -87,7 +84,7 @@ impl Record {
     }
 
     fn is_of_another_boot(&self) -> bool {
-        let boot = crate::platform::machine();
+        let boot = platform::machine();
         self.identity
             .as_ref()
             .zip(boot)
@@ -149,17 +146,17 @@ impl JobDirectory {
         found.map(Self).ok_or_else(|| not_found(name))
     }
 
+    pub(crate) fn check_free(account: &Account, name: &str) -> Result<()> {
+        match Self::find(account, name) {
+            Ok(_) => Err(taken(name)),
+            Err(error) if error.code == Code::NotFound => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+
     /// Takes `name` for a new job.
     pub(crate) fn create(account: &Account, name: &str) -> Result<Self> {
-        let taken = || {
-            Error::new(Code::AlreadyExists, format!("there is a job named {name} already"))
-                .hint("choose another name, or first remove that job with `ctl job remove`")
-        };
-        match Self::find(account, name) {
-            Ok(_) => return Err(taken()),
-            Err(error) if error.code == Code::NotFound => {}
-            Err(error) => return Err(error),
-        }
+        Self::check_free(account, name)?;
         let created = storage(account).write(|parent| {
             let directory = Self(parent.join(name));
             match DirBuilder::new().mode(0o700).create(&directory.0) {
@@ -170,7 +167,7 @@ impl JobDirectory {
             reserved.inspect_err(|_| drop(directory.remove()))?;
             Ok(Some(directory))
         });
-        created.map_err(save_failed)?.ok_or_else(taken)
+        created.map_err(save_failed)?.ok_or_else(|| taken(name))
     }
 
     fn open(&self, name: &str) -> io::Result<File> {
@@ -256,7 +253,7 @@ impl JobDirectory {
             (Some(ending), _) => JobState::Ended(ending.exit.clone()),
             (None, Some(progress)) if !progress.has_ended => JobState::Running,
             _ if record.process().is_some() => JobState::Orphaned,
-            _ if record.host != host() => JobState::Elsewhere(record.host.clone()),
+            _ if record.host != platform::host_name() => JobState::Elsewhere(record.host.clone()),
             _ => JobState::Lost,
         };
         let logged = || LogReader::new(&self.0).end().unwrap_or_default();
@@ -283,5 +280,10 @@ impl JobDirectory {
 
 fn not_found(name: &str) -> Error {
     Error::new(Code::NotFound, format!("there is no job named {name}"))
-        .hint("`ctl job list` shows those that there are")
+        .hint("a job on a target is TARGET:NAME; `ctl job list TARGET` shows those that there are")
+}
+
+fn taken(name: &str) -> Error {
+    Error::new(Code::AlreadyExists, format!("there is a job named {name} already"))
+        .hint("choose another name, or first remove that job with `ctl job remove`")
 }

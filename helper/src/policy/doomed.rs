@@ -1,20 +1,26 @@
 //! Taking a planned tree away.
 
 use std::os::fd::AsFd;
+use std::path::Path;
 use std::sync::Arc;
 
 use longreach_protocol::ops::{Concern, Removal};
-use longreach_protocol::{Cancellation, Code, Effect, Entry, Error, Metadata, Result};
+use longreach_protocol::{
+    Cancellation, Code, Effect, Entry, Error, Identity, Kind, Metadata, Result,
+};
+use nix::unistd::symlinkat;
 
 use super::Permit;
 use super::inventory::Inventory;
-use crate::fs::{self, Anchor, Tree};
+use crate::fs::{self, Anchor, Tree, Visitor};
 use crate::platform;
 
 /// A tree that was renamed aside and may yet be put back.
 const HELD: &str = "held";
 /// A tree that was renamed aside and is only waiting to be removed.
 const GONE: &str = "gone";
+/// A link that names the inode for which a tree is held. Once that has its place, the tree can go.
+const SUCCESSOR: &str = "next";
 
 /// A tree as it was when its removal was judged.
 pub(crate) struct Doomed {
@@ -76,19 +82,39 @@ impl Doomed {
     }
 
     fn compare(&self, anchor: &Anchor, renamed: bool, cancellation: &Cancellation) -> Result<()> {
-        let now = fs::scan(anchor, &mut (), cancellation)?;
-        let (before, after) = (self.tree.entries(), now.entries());
-        let differs = |index: &usize| match (before.get(*index), after.get(*index)) {
-            (Some(before), Some(after)) => !is_same(before, after, renamed && *index == 0),
-            _ => true,
-        };
-        // The last difference names what changed, where the first would name its directory.
-        let mut differing = (0..before.len().max(after.len())).filter(differs);
-        let index = if before.len() == after.len() { differing.next_back() } else { Some(0) };
+        let mut comparer =
+            Comparer { before: self.tree.entries(), renamed, seen: 0, differing: None };
+        fs::scan(anchor, &mut comparer, cancellation)?;
+        let index =
+            if comparer.seen == comparer.before.len() { comparer.differing } else { Some(0) };
         index.map_or(Ok(()), |index| {
             Err(Error::new(Code::Stale, "it changed during the move")
                 .at(self.tree.path(&anchor.path, index)))
         })
+    }
+
+    /// Gives its name to `successor`, by way of `rename`, and removes it.
+    pub(crate) fn replace(
+        &self,
+        permit: &Permit,
+        successor: Identity,
+        rename: impl FnOnce() -> Result<()>,
+        cancellation: &Cancellation,
+    ) -> Result<()> {
+        let (parent, marker) =
+            (self.anchor.open_parent()?, fs::working_name(&self.anchor.name, SUCCESSOR));
+        // Without it, the user is asked to choose after a kill.
+        symlinkat(&*successor.inode.to_string(), &parent, marker.as_path()).ok();
+        let replaced = self.set_aside(permit, cancellation).and_then(|aside| match rename() {
+            // The old tree may only go once its successor's name is on the disk.
+            Ok(()) => fs::sync_directory(&parent)
+                .map_err(|error| Error::io("make it durable", error))
+                .and_then(|()| remove_all(vec![aside]))
+                .map_err(|error| error.after_changes(true)),
+            Err(error) => Err(aside.restore(error)),
+        });
+        fs::discard(&parent, &marker, &|| Ok(())).ok();
+        replaced
     }
 
     /// Takes the tree off its name in one step, unless it has changed.
@@ -101,6 +127,37 @@ impl Doomed {
             Ok(()) => Ok(aside),
             Err(error) => Err(aside.restore(error)),
         }
+    }
+}
+
+/// Compares a tree with what it was, without holding it a second time.
+struct Comparer<'a> {
+    before: &'a [Entry],
+    renamed: bool,
+    seen: usize,
+    /// The last difference names what changed, where the first would name its directory.
+    differing: Option<usize>,
+}
+
+impl Visitor for Comparer<'_> {
+    fn see(&mut self, now: &Entry) -> Result<()> {
+        if !self
+            .before
+            .get(self.seen)
+            .is_some_and(|before| is_same(before, now, self.renamed && self.seen == 0))
+        {
+            self.differing = Some(self.seen);
+        }
+        self.seen += 1;
+        Ok(())
+    }
+
+    fn admit(&mut self, _: &Path, entry: &Entry) -> bool {
+        entry.metadata.kind == Kind::Directory
+    }
+
+    fn keep_empty(&mut self, _: &Path) -> bool {
+        false
     }
 }
 
@@ -168,11 +225,19 @@ pub(crate) enum Recovery {
 }
 
 /// Settles what a killed move left beside `anchor`: a tree that was only held goes back if its name
-/// is still free, and one that was already given up is removed.
+/// is still free, and one that was already given up or replaced is removed.
 pub(crate) fn recover(anchor: &Anchor, cancellation: &Cancellation) -> Result<Recovery> {
     let held = anchor.renamed(fs::working_name(&anchor.name, HELD));
+    let gone = anchor.renamed(fs::working_name(&anchor.name, GONE));
+    let (parent, marker) = (anchor.open_parent()?, fs::working_name(&anchor.name, SUCCESSOR));
     let was_held = held.lookup()?.is_some();
-    if was_held {
+    let is_successor = |found: Metadata| {
+        fs::read_link(&parent, marker.as_path())
+            .is_ok_and(|named| *named == *found.identity.inode.to_string().as_bytes())
+    };
+    if was_held && anchor.lookup()?.is_some_and(is_successor) {
+        rename(&held, &gone)?;
+    } else if was_held {
         rename(&held, anchor).map_err(|error| {
             let message = format!(
                 "an interrupted move left its earlier content beside it as {:?}",
@@ -181,9 +246,9 @@ pub(crate) fn recover(anchor: &Anchor, cancellation: &Cancellation) -> Result<Re
             Error { message, ..error }.hint("look at both, and delete the one that you do not want")
         })?;
     }
-    let gone = anchor.renamed(fs::working_name(&anchor.name, GONE));
+    fs::discard(&parent, &marker, &|| Ok(()))?;
     let was_gone = gone.lookup()?.is_some();
-    fs::discard(&anchor.open_parent()?, &gone.name, &|| cancellation.check())
+    fs::discard(&parent, &gone.name, &|| cancellation.check())
         .map_err(|error| error.at(anchor.path.with_file_name(gone.name.as_path())))?;
     Ok(if was_gone {
         Recovery::Finished

@@ -87,6 +87,9 @@ fn non_blocking(descriptor: OwnedFd) -> io::Result<OwnedFd> {
 pub(crate) struct Input {
     descriptor: pipe::Sender,
     is_mid_line: bool,
+    /// A write was begun, and has not got to its end.
+    pub(super) is_mid_write: bool,
+    pub(super) written: u64,
 }
 
 impl Input {
@@ -94,6 +97,8 @@ impl Input {
         Ok(Self {
             descriptor: pipe::Sender::from_owned_fd_unchecked(non_blocking(descriptor)?)?,
             is_mid_line: false,
+            is_mid_write: false,
+            written: 0,
         })
     }
 
@@ -109,6 +114,7 @@ impl Input {
     }
 
     pub(crate) async fn write(&mut self, mut bytes: &[u8]) -> io::Result<()> {
+        self.is_mid_write = true;
         while !bytes.is_empty() {
             // A full terminal that nobody has open any more would be ready for ever.
             if self.descriptor.ready(Interest::WRITABLE).await?.is_write_closed() {
@@ -118,10 +124,12 @@ impl Input {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
                 written => {
                     let written = bytes.split_off(..written?).expect("no more than was offered");
+                    self.written += written.len() as u64;
                     self.is_mid_line = !matches!(written.last(), Some(b'\n' | b'\r'));
                 }
             }
         }
+        self.is_mid_write = false;
         Ok(())
     }
 
@@ -207,10 +215,6 @@ impl Outputs {
         descriptors.into_iter().enumerate().map(output).collect::<io::Result<_>>().map(Self)
     }
 
-    pub(super) fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
-        self.0.iter().map(|output| output.descriptor.as_fd())
-    }
-
     /// The next piece, or `None` once nobody can write any more. Cancel-safe.
     pub(crate) async fn next(&mut self) -> Option<Printed> {
         // Polling alone never yields, and under a flood nothing else on this thread would run.
@@ -231,6 +235,16 @@ impl Outputs {
             result
         })
         .await
+    }
+
+    /// Those that something can still write to.
+    pub(super) fn open_descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        self.0.iter().filter(|output| output.is_open).map(|output| output.descriptor.as_fd())
+    }
+
+    /// Returns once nobody can write any more.
+    pub(super) async fn discard(&mut self) {
+        while self.next().await.is_some() {}
     }
 
     /// Lets it be drained once more.

@@ -95,7 +95,7 @@ async fn capture(account: &Account) -> Result<Variables> {
             output.extend(printed.bytes);
         }
     }
-    let exit = running.watch.release().await;
+    let exit = running.watch.release(&running.ends.outputs).await;
     parse(&output).ok_or_else(|| match exit.cause {
         Some(Cause::TimedOut) => {
             Error::new(Code::TimedOut, format!("`{} -l` took over {PATIENCE:?}", shell.display()))

@@ -1,13 +1,12 @@
 //! A command whose caller waits for it.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::os::fd::AsFd;
+use std::time::{Duration, Instant};
 
-use longreach_protocol::ops::{
-    Invocation, NewJob, Program, Run, RunInput, RunOutput, RunReply, Steer,
-};
+use longreach_protocol::ops::{NewJob, Program, Run, RunInput, RunOutput, RunReply, Steer};
 use longreach_protocol::{Effect, Error, Receiver, Result, Sender};
-use tokio::sync::watch;
 
 use super::ends::{self, Input, Printed};
 use super::launch::Running;
@@ -20,19 +19,31 @@ use crate::job::JobDirectory;
 /// How much of the output from before a command became a job is in its log.
 const BACKLOG: usize = 1 << 20;
 
+/// A job would not get the rest of its input, so it waits for that, until this has passed without any.
+const INPUT_STALL: Duration = Duration::from_secs(1);
+
+/// A terminal's end of file is gone once it has been read, or its mode has changed.
+const END_INTERVAL: Duration = Duration::from_millis(250);
+
 impl Handle for Run {
     fn handle(self, context: Context, stream: Stream<Self>) -> Result<RunReply> {
+        self.handover
+            .iter()
+            .try_for_each(|(_, job)| JobDirectory::check_free(context.account, &job.name))?;
         block_on(async {
-            let (mut input, mut output) = (stream.input, stream.output.into_inner());
             let (running, note) = Running::launch(&self.invocation, context).await?;
-            let mut exec = Exec { running, backlog: VecDeque::new(), printed: 0 };
-            let result = tokio::select! {
-                biased;
-                () = context.cancellation.cancelled() => Err(Error::cancelled()),
-                result = exec.attend(&self, note, context, &mut input, &mut output) => result,
+            let (input, output) = (stream.input, stream.output.into_inner());
+            let mut exec = Exec {
+                request: &self,
+                context,
+                input,
+                output,
+                running,
+                backlog: VecDeque::new(),
+                printed: 0,
             };
+            let result = exec.attend(note).await;
             let Running { mut ends, watch } = exec.running;
-            let is_shell = matches!(self.invocation.program, Program::LoginShell);
             match (result, watch.exit().cloned()) {
                 (Ok(Some(job)), _) => Ok(job),
                 // On a terminal, Ctrl-C has come as a key, and has only reached the foreground.
@@ -43,9 +54,10 @@ impl Handle for Run {
                     watch.end(&mut ends.outputs).await;
                     Ok(RunReply::Ended(exit))
                 }
-                (Ok(None), _) => Ok(RunReply::Ended(watch.release().await)),
+                (Ok(None), _) => Ok(RunReply::Ended(watch.release(&ends.outputs).await)),
                 (Err(error), _) => {
-                    if !is_shell {
+                    let is_job = error.effect == Effect::Applied;
+                    if !is_job && !matches!(self.invocation.program, Program::LoginShell) {
                         watch.end(&mut ends.outputs).await;
                     }
                     Err(error.after_changes(true))
@@ -55,59 +67,71 @@ impl Handle for Run {
     }
 }
 
-struct Exec {
+struct Exec<'a> {
+    request: &'a Run,
+    context: Context<'a>,
+    input: Receiver<RunInput>,
+    output: Sender<RunOutput>,
     running: Running,
     backlog: VecDeque<u8>,
     printed: u64,
 }
 
-impl Exec {
+impl Exec<'_> {
     /// Relays input and output until the command has ended, or returns the job that it has become.
-    async fn attend(
-        &mut self,
-        Run { invocation, handover }: &Run,
-        note: Option<Error>,
-        context: Context<'_>,
-        input: &mut Receiver<RunInput>,
-        output: &mut Sender<RunOutput>,
-    ) -> Result<Option<RunReply>> {
-        output.send(&RunOutput::Started(self.running.watch.started.clone())).await?;
+    async fn attend(&mut self, note: Option<Error>) -> Result<Option<RunReply>> {
+        self.output.send(&RunOutput::Started(self.running.watch.started.clone())).await?;
         if let Some(note) = note {
-            output.send(&RunOutput::Note(note)).await?;
+            self.output.send(&RunOutput::Note(note)).await?;
         }
-        if !invocation.has_input {
-            end_input(&mut self.running.ends.input).await;
+        let Some((delay, job)) = &self.request.handover else {
+            return self.relay(None).await.map(|_| None);
+        };
+        if self.relay(Some(*delay)).await? {
+            return Ok(None);
         }
-        if let Some((delay, job)) = handover {
-            if self.relay(Some(*delay), input, output).await? {
-                return Ok(None);
+        // Not cancelled half-way, when both this and the keeper would take the pipes for their own.
+        match self.hand_over(job).await {
+            // Input that was being written has a piece missing now, so the command cannot go on.
+            Err(cause)
+                if cause.effect == Effect::NotApplied
+                    && !self
+                        .running
+                        .ends
+                        .input
+                        .as_ref()
+                        .is_some_and(|input| input.is_mid_write) =>
+            {
+                let message =
+                    format!("it cannot become a job, and is waited for: {}", cause.message);
+                self.output.send(&RunOutput::Note(Error { message, ..cause })).await?;
+                self.relay(None).await.map(|_| None)
             }
-            match self.hand_over(invocation, job, context).await {
-                Err(cause) if cause.effect == Effect::NotApplied => {
-                    let message =
-                        format!("it cannot become a job, and is waited for: {}", cause.message);
-                    output.send(&RunOutput::Note(Error { message, ..cause })).await?;
-                }
-                result => return result.map(Some),
-            }
+            result => result.map(Some),
         }
-        self.relay(None, input, output).await.map(|_| None)
     }
 
     /// Returns `true` when the command has ended, or `false` when it is due to become a job.
-    async fn relay(
-        &mut self,
-        delay: Option<std::time::Duration>,
-        input: &mut Receiver<RunInput>,
-        output: &mut Sender<RunOutput>,
-    ) -> Result<bool> {
-        let Self { running: Running { ends, watch }, backlog, printed } = self;
-        let (flowing, mut is_flowing) = watch::channel(false);
-        let feed = feed(&mut ends.input, input, &flowing);
+    async fn relay(&mut self, delay: Option<Duration>) -> Result<bool> {
+        let Self {
+            request,
+            context,
+            input,
+            output,
+            running: Running { ends, watch },
+            backlog,
+            printed,
+        } = self;
+        // What is typed has no end to wait for.
+        let is_piped = request.invocation.has_input && request.invocation.terminal.is_none();
+        let last_input = Cell::new(is_piped.then(Instant::now));
+        let feed =
+            feed(&mut ends.input, request.invocation.has_input.then_some(input), &last_input);
         let mut due = std::pin::pin!(async {
             after(delay).await;
-            // A job would never get the rest of its input.
-            is_flowing.wait_for(|is_flowing| !is_flowing).await.map(drop).ok();
+            while last_input.get().is_some_and(|time| time.elapsed() < INPUT_STALL) {
+                tokio::time::sleep(INPUT_STALL / 50).await;
+            }
         });
         let forward = async {
             loop {
@@ -131,68 +155,58 @@ impl Exec {
         };
         tokio::select! {
             biased;
+            () = context.cancellation.cancelled() => Err(Error::cancelled()),
             error = feed => Err(error),
             has_ended = forward => has_ended,
         }
     }
 
-    async fn hand_over(
-        &mut self,
-        invocation: &Invocation,
-        job: &NewJob,
-        context: Context<'_>,
-    ) -> Result<RunReply> {
+    async fn hand_over(&mut self, job: &NewJob) -> Result<RunReply> {
         let Running { ends, watch } = &mut self.running;
-        let directory = JobDirectory::create(context.account, &job.name)?;
+        let directory = JobDirectory::create(self.context.account, &job.name)?;
         let skipped = self.printed - self.backlog.len() as u64;
         let backlog = (std::mem::take(&mut self.backlog).into(), skipped);
         let result = watch.hand_over(
             (ends.input.as_ref(), &ends.outputs),
-            (invocation, job, &directory),
+            (&self.request.invocation, job, &directory),
             backlog,
         );
         result.await.inspect_err(|_| drop(directory.remove()))?;
         let job = directory.look().await.map_err(|error| error.with_effect(Effect::Applied))?.facts;
-        Ok(RunReply::Job { job, cursor: self.printed })
+        Ok(RunReply::Job {
+            job,
+            cursor: self.printed,
+            input_bytes: ends.input.as_ref().map_or(0, |input| input.written),
+        })
     }
 }
 
-/// Passes on input for as long as the stream is open. `flowing` says whether more of it is owed.
+/// Passes on input, and returns only if the stream fails. `last_input` is `None` unless more is owed.
 async fn feed(
     end: &mut Option<Input>,
-    messages: &mut Receiver<RunInput>,
-    flowing: &watch::Sender<bool>,
+    mut messages: Option<&mut Receiver<RunInput>>,
+    last_input: &Cell<Option<Instant>>,
 ) -> Error {
-    let is_terminal = end.as_ref().is_some_and(|end| end.terminal_size().is_some());
-    loop {
-        match (messages.recv().await, &mut *end) {
-            (Ok(Some(RunInput::Bytes(bytes))), Some(open)) => {
-                flowing.send_replace(true);
-                if open.write(&bytes).await.is_err() {
-                    // Nobody reads it. Taking no more stops the sender.
-                    flowing.send_replace(false);
-                    return std::future::pending().await;
-                }
-                // What is typed has no end to wait for.
-                flowing.send_replace(!is_terminal);
-            }
-            (Ok(Some(RunInput::Resize(size))), Some(open)) => ends::resize(open.as_fd(), size),
-            (Ok(Some(RunInput::End)), _) => {
-                end_input(end).await;
-                flowing.send_replace(false);
-            }
-            (Ok(Some(_)), None) => {}
-            (Ok(None), _) => return Error::cancelled(),
-            (Err(error), _) => return error,
+    while let (Some(messages), Some(open)) = (&mut messages, &mut *end) {
+        match messages.recv().await {
+            Ok(Some(RunInput::Bytes(bytes))) => match open.write(&bytes).await {
+                Ok(()) => last_input.update(|time| time.map(|_| Instant::now())),
+                // Nobody reads it. Taking no more stops the sender.
+                Err(_) => return std::future::pending().await,
+            },
+            Ok(Some(RunInput::Resize(size))) => ends::resize(open.as_fd(), size),
+            Ok(Some(RunInput::End)) => break,
+            Ok(None) => return Error::cancelled(),
+            Err(error) => return error,
         }
     }
-}
-
-async fn end_input(end: &mut Option<Input>) {
-    match end {
-        Some(terminal) if terminal.terminal_size().is_some() => drop(terminal.type_end().await),
-        _ => *end = None,
+    last_input.set(None);
+    end.take_if(|end| end.terminal_size().is_none());
+    while let Some(terminal) = end {
+        terminal.type_end().await.ok();
+        tokio::time::sleep(END_INTERVAL).await;
     }
+    std::future::pending().await
 }
 
 impl Handle for Steer {

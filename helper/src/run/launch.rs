@@ -39,7 +39,7 @@ impl Running {
         invocation: &Invocation,
         context: Context<'_>,
     ) -> Result<(Self, Option<Error>)> {
-        let Context { account, cancellation } = context;
+        let Context { account, cancellation, .. } = context;
         // A login shell reads its start-up files itself.
         let (variables, note) =
             match invocation.login && !matches!(invocation.program, Program::LoginShell) {
@@ -162,8 +162,11 @@ impl Watch {
     }
 
     /// After [`Self::next`] has returned `None`. What the command left running stays.
-    pub(super) async fn release(mut self) -> Exit {
-        self.keeper.send(&Verdict::Release, &[]).await.ok();
+    pub(super) async fn release(mut self, outputs: &Outputs) -> Exit {
+        self.keeper
+            .send(&Verdict::Release, &outputs.open_descriptors().collect::<Vec<_>>())
+            .await
+            .ok();
         self.exit.expect("the output is drained only after the exit").0
     }
 
@@ -172,7 +175,7 @@ impl Watch {
         self.keeper.fall_silent().await;
         // Nothing should block or die on a pipe while it cleans up.
         let discard = async {
-            while outputs.next().await.is_some() {}
+            outputs.discard().await;
             std::future::pending().await
         };
         let end = async {
@@ -194,7 +197,7 @@ impl Watch {
         (backlog, skipped): (Vec<u8>, u64),
     ) -> Result<()> {
         directory.save(&Record::new(invocation, &self.started, self.time))?;
-        let mut descriptors: Vec<_> = outputs.descriptors().collect();
+        let mut descriptors: Vec<_> = outputs.open_descriptors().collect();
         let adoption = Adoption {
             directory: directory.path().into(),
             log_limit: job.log_limit,

@@ -38,7 +38,8 @@ pub(super) enum Report {
 /// That helper's last word. If it goes without one, the keeper ends all the command's processes.
 #[derive(Serialize, Deserialize)]
 pub(super) enum Verdict {
-    /// The command has ended, and what it left running may stay.
+    /// The command has ended, and what it left running may stay. Comes with the outputs that this
+    /// still has open.
     Release,
     /// Comes with the command's outputs, and then its input.
     Adopt(Adoption),

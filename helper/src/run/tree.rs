@@ -80,7 +80,7 @@ impl Member {
         stat(self.pid).is_some_and(|stat| stat.starttime == self.start_ticks && runs(&stat))
     }
 
-    pub(super) fn signal(&self, signal: Signal) {
+    pub(crate) fn signal(&self, signal: Signal) {
         let Some(pid) = Pid::from_raw(self.pid) else { return };
         // The handle is taken first, so it is of the process that then passes the check.
         let handle = pidfd_open(pid, PidfdFlags::empty());

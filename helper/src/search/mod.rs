@@ -29,6 +29,7 @@ const FLUSH_INTERVAL: Duration = Duration::from_millis(20);
 
 impl Handle for Search {
     fn handle(self, context: Context, stream: Stream<Self>) -> Result<SearchSummary> {
+        self.query.check()?;
         let options = &self.options;
         let results = Results::new(&stream.output, options.limit, context.cancellation);
         let walk = Walk::new(&self.roots, options, &results)?;

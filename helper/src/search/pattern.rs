@@ -25,6 +25,7 @@ pub(crate) fn line_regex(pattern: &str) -> Result<RegexMatcher> {
 
 /// As for a search, but `$` also matches before a CRLF, which a replacement leaves alone.
 pub(crate) fn replacing_matcher(query: &Query, options: &SearchOptions) -> Result<RegexMatcher> {
+    query.check()?;
     let refuse =
         |why| Err(Error::new(Code::InvalidInput, why).hint("replace a literal or a regex"));
     let (pattern, is_literal) = match query {

@@ -125,6 +125,7 @@ fn below<'a>(directory: &Path, path: &'a Path) -> &'a Path {
 fn overrides(root: &SearchRoot, globs: &[String]) -> Result<Override> {
     let mut builder = OverrideBuilder::new(root.path.as_path().components().as_path());
     for glob in globs {
+        fs::check_glob(glob)?;
         builder.add(glob).map_err(fs::bad_glob)?;
         let (negation, pattern) = glob.split_at(usize::from(glob.starts_with('!')));
         let rest = root

@@ -14,7 +14,7 @@ use super::staging::write_failed;
 use super::survey::{Action, PlacedTree};
 use crate::fs::{self, Directory};
 use crate::platform;
-use crate::policy::{self, Permit};
+use crate::policy::Permit;
 
 /// A complete file, link or directory under its staging name.
 pub(super) struct Staged<'a> {
@@ -104,15 +104,10 @@ pub(super) fn take_place(
     match (placed.slots[index].action, &placed.replaced) {
         (Action::Create, _) => rename_new(),
         (_, Some(old)) if old.removal.entries > 1 => {
-            let aside = old.set_aside(permit, cancellation)?;
-            match rename_new() {
-                // The old tree may only go once its successor's name is on the disk.
-                Ok(()) => fs::sync_directory(parent)
-                    .map_err(write_failed)
-                    .and_then(|()| policy::remove_all(vec![aside]))
-                    .map_err(|error| error.after_changes(true)),
-                Err(error) => Err(aside.restore(error)),
-            }
+            let successor = fs::lookup(from_parent, from)
+                .map_err(write_failed)?
+                .ok_or_else(|| write_failed(std::io::ErrorKind::NotFound))?;
+            old.replace(permit, successor.identity, rename_new, cancellation)
         }
         _ => renameat(from_parent, from, parent, to).map_err(write_failed),
     }

@@ -33,6 +33,8 @@ pub(super) struct Exporter<'a> {
     recent: i64,
     /// Files of a move whose metadata cannot vouch for them, and what was sent of each.
     doubtful: Vec<(EntryId, Digest)>,
+    /// How many files have been sent whole.
+    sent: usize,
     cursor: Option<(u32, Cursor)>,
 }
 
@@ -50,6 +52,7 @@ impl<'a> Exporter<'a> {
             cancellation: context.cancellation,
             recent,
             doubtful: Vec::new(),
+            sent: 0,
             cursor: None,
         })
     }
@@ -188,6 +191,7 @@ impl<'a> Exporter<'a> {
         {
             self.doubtful.push((want.file, digest));
         }
+        self.sent += 1;
         pieces.push(Piece::End { size, digest }, 48)
     }
 
@@ -198,6 +202,17 @@ impl<'a> Exporter<'a> {
             let hint = Some("run the move again once nothing writes to the source".into());
             Error { message, hint, ..error }.with_effect(Effect::Partial)
         };
+        let owed = self
+            .sources
+            .trees
+            .iter()
+            .filter(|source| source.doomed.is_some())
+            .flat_map(|source| source.tree.entries());
+        if owed.filter(|entry| entry.metadata.kind == Kind::File).count() != self.sent {
+            return Err(Error::protocol(
+                "word that it has stored files that it never asked for; the source stays",
+            ));
+        }
         for (id, digest) in std::mem::take(&mut self.doubtful) {
             let now = self.open(id).and_then(|(file, metadata)| {
                 BlockReader::new(&file, &metadata, self.cancellation).digest_to(extent(&metadata))

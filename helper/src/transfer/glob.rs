@@ -14,6 +14,7 @@ use crate::fs;
 /// A matcher for `name`, if it is a glob.
 pub(super) fn matcher(name: &[u8]) -> Result<Option<GlobMatcher>> {
     let glob = str::from_utf8(name).ok().filter(|name| name.contains(['*', '?', '[', '{']));
+    glob.into_iter().try_for_each(fs::check_glob)?;
     glob.map(|glob| Ok(Glob::new(glob).map_err(fs::bad_glob)?.compile_matcher())).transpose()
 }
 

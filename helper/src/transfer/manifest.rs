@@ -4,10 +4,11 @@ use longreach_protocol::ops::Offer;
 use longreach_protocol::{ByteString, Error, Identity, Result};
 
 use crate::channel::{Batcher, Inlet, Outlet};
-use crate::fs::Tree;
+use crate::fs::{Tree, footprint};
+use crate::memory::Budget;
 
-/// The most entries in one transfer. It bounds what an exporter can make the importer hold.
-pub(super) const MAX_ENTRIES: usize = 10_000_000;
+/// The memory that each tree takes, apart from its entries.
+pub(super) const TREE_FOOTPRINT: usize = 1024;
 
 /// Everything that a transfer is to bring. See [`Offer`] for the fields.
 pub(super) struct Manifest {
@@ -38,17 +39,17 @@ impl Manifest {
     }
 
     pub(super) fn receive(inlet: &mut impl Inlet<Offer>) -> Result<Self> {
-        let (mut trees, mut weight) = (Vec::<(_, _, Tree)>::new(), 0);
+        let (mut trees, mut budget) = (Vec::<(_, _, Tree)>::new(), Budget::default());
         loop {
             let is_whole = trees.last().is_none_or(|(_, _, tree)| !tree.entries().is_empty());
             match (inlet.recv()?, trees.last_mut()) {
                 (Offer::Tree { name, ancestors }, _) if is_whole => {
-                    weight += name.len() + size_of_val(&ancestors[..]);
+                    budget.spend(TREE_FOOTPRINT + name.len() + size_of_val(&ancestors[..]))?;
                     trees.push((name, ancestors, Tree::default()));
                 }
                 (Offer::Entries(entries), Some((_, _, tree))) => {
                     for entry in entries {
-                        weight += entry.weight();
+                        budget.spend(footprint(&entry))?;
                         tree.push(entry)?;
                     }
                 }
@@ -65,14 +66,6 @@ impl Manifest {
                 }
                 _ => return Err(Error::protocol("a manifest out of order")),
             }
-            if weight > MAX_ENTRIES * 160 {
-                return Err(too_many_entries());
-            }
         }
     }
-}
-
-pub(super) fn too_many_entries() -> Error {
-    let message = format!("one transfer takes at most {} million entries", MAX_ENTRIES / 1_000_000);
-    Error::new(longreach_protocol::Code::TooLarge, message).hint("transfer the tree in parts")
 }

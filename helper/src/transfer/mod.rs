@@ -19,7 +19,7 @@ use longreach_protocol::ops::{
     Demand, Export, ExportReply, Import, ImportOutput, ImportReply, Transfer, TransferEvent,
     TransferReply, Verb,
 };
-use longreach_protocol::{Error, Result};
+use longreach_protocol::{Code, Error, Operation, Result};
 
 use crate::channel::{Outlet, Queue, join};
 use crate::dispatch::{Context, Handle, Stream};
@@ -64,7 +64,11 @@ const QUEUE: usize = 16;
 
 impl Handle for Transfer {
     fn handle(self, context: Context, stream: Stream<Self>) -> Result<TransferReply> {
-        let mut exporter = Exporter::prepare(context, &self.export)?;
+        let mut exporter = Exporter::prepare(context, &self.export).inspect_err(|error| {
+            if error.code == Code::NotFound && self.export.mutates() {
+                rename::clear_replaced(&self.import.destination, context.cancellation);
+            }
+        })?;
         let mut importer = Importer::prepare(context, &self.import, exporter.manifest())?;
         let renamed = match self.export.verb {
             Verb::Copy => exporter.check_transferable().map(|()| 0),

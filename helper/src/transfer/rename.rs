@@ -2,13 +2,15 @@
 
 use std::os::fd::AsFd;
 
-use longreach_protocol::{Code, Result};
+use longreach_protocol::ops::{Destination, Placement};
+use longreach_protocol::{Cancellation, Code, Result};
 
 use super::batch::take_place;
 use super::exporter::Exporter;
 use super::importer::{Importer, count};
 use super::staging::write_failed;
-use crate::policy::Doomed;
+use crate::fs::Anchor;
+use crate::policy::{self, Doomed};
 use crate::{fs, platform};
 
 /// Renames every source that can be, takes it off both ends' lists, and says how many there were.
@@ -68,4 +70,19 @@ pub(super) fn rename_all(exporter: &mut Exporter, importer: &mut Importer) -> Re
     }
     exporter.check_transferable()?;
     Ok(renamed)
+}
+
+/// A move that was killed after its rename has no source any more, and may not have removed all
+/// that it replaced.
+pub(super) fn clear_replaced(destination: &Destination, cancellation: &Cancellation) {
+    let path = destination.path.as_path();
+    for name in &destination.names {
+        let root = if destination.placement == Placement::Exact {
+            path.into()
+        } else {
+            path.join(name.as_path())
+        };
+        // Whatever goes wrong here, the missing source is what the user is told of.
+        Anchor::resolve(&root).and_then(|root| policy::recover(&root, cancellation)).ok();
+    }
 }

@@ -9,10 +9,11 @@ use nix::fcntl::AtFlags;
 use nix::unistd::{AccessFlags, faccessat};
 
 use super::glob;
-use super::manifest::{MAX_ENTRIES, too_many_entries};
+use super::manifest::TREE_FOOTPRINT;
 use crate::dispatch::Context;
 use crate::fs::{self, Anchor, PathFilter, Tree, Visitor};
 use crate::git::Ignored;
+use crate::memory::Budget;
 use crate::policy::{self, Doomed, Policy, Purpose, Recovery};
 
 pub(super) struct SourceTree {
@@ -47,20 +48,16 @@ pub(super) struct Sources {
     pub(super) expanded: bool,
     pub(super) filtered: u64,
     pub(super) problems: Remarks,
+    /// For all the trees together.
+    budget: Budget,
 }
 
 impl Sources {
     pub(super) fn gather(context: Context, export: &Export) -> Result<Self> {
-        let sources = match export.verb {
-            Verb::Copy => Self::for_copy(context, &export.source)?,
-            Verb::Move => Self::for_move(context, export)?,
-        };
-        if sources.trees.iter().map(|source| source.tree.entries().len()).sum::<usize>()
-            > MAX_ENTRIES
-        {
-            return Err(too_many_entries());
+        match export.verb {
+            Verb::Copy => Self::for_copy(context, &export.source),
+            Verb::Move => Self::for_move(context, export),
         }
-        Ok(sources)
     }
 
     fn for_copy(context: Context, source: &Source) -> Result<Self> {
@@ -111,6 +108,7 @@ impl Sources {
         let mut selector =
             Selector { sources: self, root: &anchor.path, filter, ignored, unreadable: None };
         let tree = Arc::new(fs::scan(&anchor, &mut selector, context.cancellation)?);
+        self.budget.spend(footprint(&tree))?;
         self.trees.push(SourceTree { anchor, name, tree, doomed: None });
         Ok(())
     }
@@ -132,7 +130,7 @@ impl Sources {
 
     fn plan_move(context: Context, export: &Export, anchors: Vec<Anchor>) -> Result<Self> {
         let mut policy = Policy::new(context, export.source.workspace.as_path());
-        let mut all = Vec::new();
+        let (mut all, mut budget) = (Vec::new(), Budget::default());
         for anchor in anchors {
             let doomed = policy.plan(anchor, Purpose::Move)?;
             let is_special = |entry: &Entry| entry.metadata.kind == Kind::Special;
@@ -140,6 +138,7 @@ impl Sources {
                 let error = special_file(&doomed.tree.path(&doomed.anchor.path, index));
                 return Err(error.hint("delete it first, or copy the rest"));
             }
+            budget.spend(footprint(&doomed.tree))?;
             all.push(doomed);
         }
         if let Some(index) = policy::covered(&all).iter().position(|covered| *covered) {
@@ -154,6 +153,10 @@ impl Sources {
         });
         Ok(Self { trees: trees.collect(), ..Self::default() })
     }
+}
+
+fn footprint(tree: &Tree) -> usize {
+    TREE_FOOTPRINT + tree.entries().iter().map(fs::footprint).sum::<usize>()
 }
 
 fn special_file(path: &Path) -> Error {

@@ -4,18 +4,17 @@ use std::fs::{File, TryLockError};
 use std::io;
 use std::os::fd::AsFd;
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use longreach_protocol::{ByteString, Cancellation, Code, Error, Kind, Metadata, Result};
 use nix::fcntl::OFlag;
 use nix::sys::stat::{fchmod, mkdirat};
 
 use crate::fs::{self, Directory};
+use crate::patience;
 
 /// Long enough for a transfer that was just interrupted to let go.
 const PATIENCE: Duration = Duration::from_secs(10);
-
-const POLL: Duration = Duration::from_millis(20);
 
 pub(super) fn name(final_name: &[u8], kind: Kind) -> ByteString {
     fs::working_name(final_name, if kind == Kind::Directory { "tree" } else { "part" })
@@ -72,25 +71,17 @@ pub(super) fn await_leftover(
     name: &Path,
     cancellation: &Cancellation,
 ) -> Result<bool> {
-    let deadline = Instant::now() + PATIENCE;
-    while let Some(found) =
-        fs::lookup(&parent, name).map_err(|error| Error::io("look at it", error))?
-    {
-        let handle =
-            (found.kind != Kind::Special).then(|| fs::open(&parent, name, OFlag::O_RDONLY));
-        if !matches!(
-            handle.map(|handle| handle.map(|handle| handle.try_lock_shared())),
-            Some(Ok(Err(TryLockError::WouldBlock)))
-        ) {
-            return Ok(true);
-        }
-        cancellation.check()?;
-        if Instant::now() > deadline {
-            return Err(busy());
-        }
-        std::thread::sleep(POLL);
-    }
-    Ok(false)
+    let attempt = || {
+        let found = fs::lookup(&parent, name).map_err(|error| Error::io("look at it", error))?;
+        let handle = found
+            .filter(|found| found.kind != Kind::Special)
+            .and_then(|_| fs::open(&parent, name, OFlag::O_RDONLY).ok());
+        let is_held = handle.is_some_and(|handle| {
+            matches!(handle.try_lock_shared(), Err(TryLockError::WouldBlock))
+        });
+        Ok((!is_held).then_some(found.is_some()))
+    };
+    patience::poll(PATIENCE, cancellation, attempt)?.ok_or_else(busy)
 }
 
 /// Creates or adopts the staging file or directory `name`.
@@ -100,27 +91,25 @@ pub(super) fn claim(
     kind: Kind,
     cancellation: &Cancellation,
 ) -> Result<Claim> {
-    let (path, deadline) = (name.as_path(), Instant::now() + PATIENCE);
-    while Instant::now() < deadline {
-        cancellation.check()?;
+    let path = name.as_path();
+    let attempt = || {
         let (lock, adopted) = match open_or_create(parent, path, kind) {
             Ok(opened) => opened,
             Err(error)
                 if error.kind() == io::ErrorKind::NotFound && fs::readable(parent).is_ok() =>
             {
-                continue;
+                return Ok(None);
             }
             // Something that cannot be opened is in the way, and no transfer can hold it.
             Err(_) if matches!(fs::lookup(parent, path), Ok(Some(_))) => {
                 fs::discard(parent, name, &|| cancellation.check())?;
-                continue;
+                return Ok(None);
             }
             Err(error) => return Err(write_failed(error)),
         };
         // Any other failure means that this filesystem has no locks.
         if matches!(lock.try_lock(), Err(TryLockError::WouldBlock)) {
-            std::thread::sleep(POLL);
-            continue;
+            return Ok(None);
         }
         // Whoever held the lock may have renamed it into place meanwhile.
         let found = fs::metadata(&lock).map_err(write_failed)?;
@@ -128,14 +117,14 @@ pub(super) fn claim(
             .map_err(write_failed)?
             .is_none_or(|now| now.identity != found.identity)
         {
-            continue;
+            return Ok(None);
         }
         if !adopted || is_reusable(&found, kind) {
-            return Ok(Claim { lock, adopted });
+            return Ok(Some(Claim { lock, adopted }));
         }
-        fs::discard(parent, name, &|| cancellation.check())?;
-    }
-    Err(busy())
+        fs::discard(parent, name, &|| cancellation.check()).map(|()| None)
+    };
+    patience::poll(PATIENCE, cancellation, attempt)?.ok_or_else(busy)
 }
 
 fn open_or_create(parent: &Directory, name: &Path, kind: Kind) -> io::Result<(File, bool)> {

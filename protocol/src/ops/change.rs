@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Consent, Never, Operation, Outcome, Search, Version};
-use crate::{ByteString, Error, Part};
+use crate::{ByteString, Effect, Error, Part};
 
 /// What must be true of a file for a change to go ahead.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,14 +53,14 @@ impl Edit {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum LineRole {
     Context,
     Removed,
     Added,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct PatchHunk {
     /// How many lines of the old file come before it.
     pub skipped: u64,
@@ -69,14 +69,14 @@ pub struct PatchHunk {
 }
 
 /// The three modes that Git gives a file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum PatchMode {
     Regular,
     Executable,
     Symlink,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum PatchAction {
     Modify,
     Create,
@@ -86,7 +86,7 @@ pub enum PatchAction {
 }
 
 /// What a patch says of one file.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct FilePatch {
     /// The relative paths that it may mean. The first that exists counts, or else the first.
     pub paths: Vec<ByteString>,
@@ -175,6 +175,8 @@ impl Operation for Change {
     type Output = Vec<FileReport>;
     type Reply = Outcome;
 
+    const EFFECT: Option<fn(&Self::Reply) -> Effect> = Some(Outcome::effect);
+
     fn mutates(&self) -> bool {
         self.consent != Consent::DryRun
     }
@@ -194,6 +196,9 @@ impl Operation for Replace {
     type Input = Part<Option<Vec<(ByteString, Version)>>>;
     type Output = Vec<FileReport>;
     type Reply = ();
+
+    /// Only its reports tell.
+    const EFFECT: Option<fn(&Self::Reply) -> Effect> = Some(|()| Effect::Unknown);
 
     fn mutates(&self) -> bool {
         self.write

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::{Never, Operation};
-use crate::{ByteString, Entry, Error, Metadata};
+use crate::{ByteString, Effect, Entry, Error, Metadata};
 
 /// Files up to this size are versioned by their content.
 pub const MAX_SNAPSHOT: u64 = 32 << 20;
@@ -143,6 +143,8 @@ impl Operation for CreateDirectory {
     type Input = Never;
     type Output = Never;
     type Reply = bool;
+
+    const EFFECT: Option<fn(&Self::Reply) -> Effect> = Some(|_| Effect::Applied);
 
     fn mutates(&self) -> bool {
         true

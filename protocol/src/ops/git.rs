@@ -6,7 +6,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use super::{Consent, DiffText, Never, Operation, Outcome};
-use crate::{ByteString, Error};
+use crate::{ByteString, Effect, Error};
 
 /// Names a hunk by its file, its text and its surroundings in HEAD. Staging it or a neighbour does
 /// not change that, nor do lines that shift it. It is written `CHANGE#` and twelve hex digits.
@@ -128,6 +128,8 @@ impl Operation for ApplyHunks {
     type Input = Never;
     type Output = Vec<HunkOutput>;
     type Reply = HunkReply;
+
+    const EFFECT: Option<fn(&Self::Reply) -> Effect> = Some(|reply| reply.outcome.effect());
 
     fn mutates(&self) -> bool {
         self.consent != Consent::DryRun

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{Exit, Invocation, Key, Never, Operation, Program, Signal, TerminalSize};
-use crate::{ByteString, Code, Error, Result, Timestamp};
+use crate::{ByteString, Code, Effect, Error, Result, Timestamp};
 
 /// Refuses what cannot be a job's name, which is also a file name and part of a URL.
 pub fn check_job_name(name: &str) -> Result<()> {
@@ -80,6 +80,8 @@ impl Operation for StartJob {
     type Input = Never;
     type Output = Never;
     type Reply = JobStarted;
+
+    const EFFECT: Option<fn(&Self::Reply) -> Effect> = Some(|_| Effect::Applied);
 
     fn mutates(&self) -> bool {
         true

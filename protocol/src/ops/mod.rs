@@ -10,6 +10,7 @@ mod plan;
 mod process;
 mod run;
 mod search;
+mod settle;
 mod transfer;
 
 pub use change::*;
@@ -24,7 +25,10 @@ pub use run::*;
 pub use search::*;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+pub use settle::*;
 pub use transfer::*;
+
+use crate::Effect;
 
 /// A request, whose type names all that is exchanged for it.
 pub trait Operation: Into<Request> + Send + 'static {
@@ -33,6 +37,9 @@ pub trait Operation: Into<Request> + Send + 'static {
     /// Messages from the helper while the operation runs.
     type Output: Serialize + DeserializeOwned + Send;
     type Reply: Serialize + DeserializeOwned + Send;
+
+    /// What a reply amounts to. With this, the operation leaves a receipt, and can be [`Settle`]d.
+    const EFFECT: Option<fn(&Self::Reply) -> Effect> = None;
 
     /// Whether the request can change anything. One that can is never sent twice.
     fn mutates(&self) -> bool;
@@ -49,7 +56,7 @@ macro_rules! for_all_operations {
         $each! {
             Stat, Read, List, CreateDirectory, Uninstall, Delete, Search, Export, Import, Transfer,
             Change, Compare, Replace, Changes, ApplyHunks, Processes, Run, Steer, StartJob, Jobs,
-            WatchJob, JobScreen, SendToJob, StopJob, RemoveJob, Examine
+            WatchJob, JobScreen, SendToJob, StopJob, RemoveJob, Examine, Settle
         }
     };
 }

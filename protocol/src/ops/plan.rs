@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::{Never, Operation};
-use crate::{ByteString, Kind};
+use crate::{ByteString, Effect, Kind};
 
 /// A hash of the names, kinds and inodes of all that a removal covers, and of its concern.
 pub type Fingerprint = [u8; 32];
@@ -73,6 +73,12 @@ pub struct Outcome {
     pub applied: bool,
 }
 
+impl Outcome {
+    pub fn effect(&self) -> Effect {
+        if self.applied { Effect::Applied } else { Effect::NotApplied }
+    }
+}
+
 /// Removes files and trees, after checking all of them.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Delete {
@@ -85,6 +91,8 @@ impl Operation for Delete {
     type Input = Never;
     type Output = Never;
     type Reply = Outcome;
+
+    const EFFECT: Option<fn(&Self::Reply) -> Effect> = Some(Outcome::effect);
 
     fn mutates(&self) -> bool {
         self.consent != Consent::DryRun

@@ -147,6 +147,8 @@ pub enum RunReply {
     Job {
         job: JobFacts,
         cursor: u64,
+        /// How many bytes of input it has been given.
+        input_bytes: u64,
     },
 }
 

@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Filter, Never, Operation};
-use crate::{ByteString, Error};
+use crate::{ByteString, Code, Error};
 
 /// What to look for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -16,6 +16,46 @@ pub enum Query {
     FileGlob(String),
     /// Files whose path holds these characters in order, best first.
     FileFuzzy(String),
+}
+
+impl Query {
+    /// The most bytes in a query or a glob.
+    pub const MAX_LENGTH: usize = 64 << 10;
+
+    /// How deep its parentheses or braces can be nested.
+    pub const MAX_NESTING: usize = 100;
+
+    /// Refuses a query or a glob of `length` bytes, if that is too many.
+    pub fn check_length(length: usize) -> Result<(), Error> {
+        let too_long = || {
+            Error::new(
+                Code::TooLarge,
+                format!("a query has at most {} KiB", Self::MAX_LENGTH >> 10),
+            )
+        };
+        (length <= Self::MAX_LENGTH).then_some(()).ok_or_else(too_long)
+    }
+
+    /// Refuses one that is nested `depth` deep, if that is too deep.
+    pub fn check_nesting(depth: usize) -> Result<(), Error> {
+        let too_deep = || {
+            Error::new(Code::TooLarge, format!("a query nests at most {} deep", Self::MAX_NESTING))
+        };
+        (depth <= Self::MAX_NESTING).then_some(()).ok_or_else(too_deep)
+    }
+
+    /// Refuses this query if it is too long.
+    pub fn check(&self) -> Result<(), Error> {
+        let length =
+            |step: &BooleanStep| if let BooleanStep::Literal(text) = step { text.len() } else { 0 };
+        Self::check_length(match self {
+            Self::Literal(text)
+            | Self::Regex(text)
+            | Self::FileGlob(text)
+            | Self::FileFuzzy(text) => text.len(),
+            Self::Boolean(steps) => steps.iter().map(length).sum(),
+        })
+    }
 }
 
 /// One step of a stack machine. Being flat, no expression can overflow the helper's stack.

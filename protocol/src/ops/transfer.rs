@@ -283,6 +283,8 @@ impl Operation for Export {
     type Output = Offer;
     type Reply = ExportReply;
 
+    const EFFECT: Option<fn(&Self::Reply) -> Effect> = Some(|reply| reply.outcome.effect());
+
     fn mutates(&self) -> bool {
         self.verb == Verb::Move && self.consent != Consent::DryRun
     }
@@ -299,6 +301,10 @@ impl Operation for Import {
     type Input = Offer;
     type Output = ImportOutput;
     type Reply = ImportReply;
+
+    /// The source has yet to say whether it could read everything, or to be removed.
+    const EFFECT: Option<fn(&Self::Reply) -> Effect> =
+        Some(|reply| if reply.outcome.applied { Effect::Partial } else { Effect::NotApplied });
 
     fn mutates(&self) -> bool {
         self.consent != Consent::DryRun
@@ -323,6 +329,12 @@ impl Operation for Transfer {
     type Input = Never;
     type Output = TransferEvent;
     type Reply = TransferReply;
+
+    const EFFECT: Option<fn(&Self::Reply) -> Effect> =
+        Some(|TransferReply { export, import, .. }| match import.outcome.effect() {
+            Effect::Applied if export.problems.count + import.problems.count > 0 => Effect::Partial,
+            effect => effect,
+        });
 
     fn mutates(&self) -> bool {
         self.import.mutates()

@@ -48,7 +48,11 @@ pub(super) fn finish(
             files.iter().try_for_each(|file| print(file, detail, output)).map(|()| Status::Done)
         }
         Err(error) => {
-            let files = if error.files().len() > 1 { error.files() } else { &[] };
+            let files = if error.files().len() > 1 || error.is_only_a_lost_answer() {
+                error.files()
+            } else {
+                &[]
+            };
             // The failure matters more than a reader that has gone.
             files.iter().try_for_each(|file| print(file, detail, output)).ok();
             Err(error.into())

@@ -59,15 +59,24 @@ impl Exec {
 pub(super) fn report(finish: Finish, timeout: Option<Duration>, output: &mut Output) -> Outcome {
     match finish {
         Finish::Abandoned(status) => Ok(Status::Of(status)),
-        Finish::Ended(_, Ending::Job { job, cursor }) if output.is_json() => {
-            output.json(&view::json_at(&job, cursor, output)).map(|()| Status::OUT_OF_TIME)
-        }
-        Finish::Ended(_, Ending::Job { job, cursor }) => {
-            let (id, input) = (
-                &job.id,
-                if job.takes_input { ", with its input open for `ctl job send`" } else { "" },
+        Finish::Ended(_, Ending::Job { job, cursor, input_bytes }) => {
+            let mut value = view::json_at(&job, cursor, output);
+            if output.is_json() {
+                value["input_bytes"] = json!(job.takes_input.then_some(input_bytes));
+                return output.json(&value).map(|()| Status::OUT_OF_TIME);
+            }
+            let id = &job.id;
+            output::tell(
+                output::NOTE,
+                "note",
+                &format!("it has become a job: {}", view::sentence(&job)),
             );
-            output::tell(output::NOTE, "note", &format!("it is still running, as {id}{input}"));
+            if job.takes_input && !job.has_terminal {
+                let text = format!(
+                    "it has had {input_bytes} bytes of input, and gets no more but from `ctl job send {id}`"
+                );
+                output::tell(output::NOTE, "note", &text);
+            }
             output::tell(
                 output::NOTE,
                 "hint",
@@ -81,6 +90,12 @@ pub(super) fn report(finish: Finish, timeout: Option<Duration>, output: &mut Out
                 output.note(&Error::new(
                     Code::PermissionDenied,
                     format!("{survivors} of the command could not be ended"),
+                ))?;
+            }
+            if exit.cause == Some(Cause::Stopped) && exit.signal.as_deref() == Some("SIGKILL") {
+                output.note(&Error::new(
+                    Code::Cancelled,
+                    "the command did not end within its --grace, and was killed",
                 ))?;
             }
             if output.is_json() {

@@ -54,14 +54,14 @@ impl Foreground {
             result = self.follow(&mut child, &mut printer, &mut signals, output) => result,
         };
         drop(child);
-        // Whoever has sent a signal does not wait for a reader that has stalled.
-        let patience =
-            if matches!(result, Ok(Finish::Ended(..))) { Duration::MAX } else { LAST_WORD };
-        let printed = tokio::select! {
-            printed = tokio::time::timeout(patience, printer.finish()) => printed.unwrap_or(Ok(())),
-            (_, status) = signals.next() => return Ok(Finish::Abandoned(status)),
+        let is_wanted = match &result {
+            Ok(finish) => matches!(finish, Finish::Ended(..)),
+            Err(failure) => {
+                !matches!(failure, Failure::Command(error) if error.code() == Code::Cancelled)
+            }
         };
-        match printed {
+        match printer.finish_or_yield(is_wanted, &mut signals).await {
+            Ok(Some(status)) => Ok(Finish::Abandoned(status)),
             Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => {
                 Ok(Finish::Abandoned(128 + nix::sys::signal::Signal::SIGPIPE as u8))
             }
@@ -70,7 +70,7 @@ impl Foreground {
                     .with_effect(Effect::Unknown)
                     .into())
             }
-            Ok(()) => result,
+            Ok(None) => result,
         }
     }
 
@@ -102,10 +102,19 @@ impl Foreground {
         signals: &mut Signals,
         output: &Output,
     ) -> Result<Finish, Failure> {
-        let handle = tokio::select! {
-            handle = child.handle() => handle?,
-            (_, status) = signals.next() => return Ok(Finish::Abandoned(status)),
+        let mut early = Vec::new();
+        let handle = loop {
+            tokio::select! {
+                handle = child.handle() => break handle?,
+                (signal, status) = signals.next() => match signal {
+                    Signal::Usr1 | Signal::Usr2 => early.push(signal),
+                    _ => return Ok(Finish::Abandoned(status)),
+                },
+            }
         };
+        for signal in early {
+            handle.signal(signal).await?;
+        }
         let print = async {
             while let Some(event) = child.next().await? {
                 match event {

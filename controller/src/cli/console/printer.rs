@@ -2,6 +2,7 @@
 
 use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
+use std::time::Duration;
 
 use longreach_helper::Emulator;
 use nix::poll::PollFlags;
@@ -9,7 +10,7 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
-use super::waited_out;
+use super::{Signals, waited_out};
 use crate::cli::output::{self, Output, set_text};
 use crate::{Error, TerminalSize};
 
@@ -39,7 +40,7 @@ impl Printer {
         Self { queue, writer, unfinished: output.is_json().then(Default::default) }
     }
 
-    /// Prints the exact bytes. It fails once the reader has gone, and [`Self::finish`] then says why.
+    /// Prints the exact bytes. It fails once the reader has gone, and finishing then says why.
     pub(in crate::cli) async fn print(
         &mut self,
         stream: Stream,
@@ -95,8 +96,22 @@ impl Printer {
         }
     }
 
+    /// Like [`Self::finish`], until a signal comes, whose status it then returns. Unless the output
+    /// `is_wanted`, a reader that has stalled only gets a moment.
+    pub(in crate::cli) async fn finish_or_yield(
+        self,
+        is_wanted: bool,
+        signals: &mut Signals,
+    ) -> io::Result<Option<u8>> {
+        let patience = if is_wanted { Duration::MAX } else { Duration::from_secs(1) };
+        tokio::select! {
+            printed = tokio::time::timeout(patience, self.finish()) => printed.unwrap_or(Ok(())).map(|()| None),
+            status = signals.next_fatal() => Ok(Some(status)),
+        }
+    }
+
     /// Waits until everything has been written.
-    pub(in crate::cli) async fn finish(mut self) -> io::Result<()> {
+    async fn finish(mut self) -> io::Result<()> {
         let unfinished = self.unfinished.take().into_iter().flatten();
         for (bytes, stream) in unfinished.zip([Stream::Stdout, Stream::Stderr, Stream::Log]) {
             self.print_json(stream, &bytes).await.ok();

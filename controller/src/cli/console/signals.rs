@@ -34,6 +34,16 @@ impl Signals {
         Self(wanted.map(|(signal, kind)| (signal, kind, catch(kind))).collect())
     }
 
+    /// The status for the next signal that asks this process to end. Cancel-safe.
+    pub(in crate::cli) async fn next_fatal(&mut self) -> u8 {
+        loop {
+            match self.next().await {
+                (Signal::Usr1 | Signal::Usr2, _) => {}
+                (_, status) => return status,
+            }
+        }
+    }
+
     /// The next signal, and the status that a shell gives a process that it has killed. Cancel-safe.
     pub(in crate::cli) async fn next(&mut self) -> (Signal, u8) {
         poll_fn(|context| {

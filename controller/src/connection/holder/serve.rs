@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use longreach_protocol::{
-    CallerId, FrameSink, Hello, Link, LinkDriver, Result, Switchboard, write_greeting,
+    CallerId, Code, FrameSink, Hello, Link, LinkDriver, Result, Switchboard, write_greeting,
 };
 use tokio::io::AsyncReadExt;
 use tokio::net::{UnixListener, UnixStream};
@@ -90,7 +90,13 @@ impl Holder {
         };
         let driver = LinkDriver { reader, writer, minds_silence: || true };
         tokio::select! {
-            _ = driver.run(link, |frame| self.switchboard.deliver_from_server(frame)) => {}
+            error = driver.run(link, |frame| self.switchboard.deliver_from_server(frame)) => {
+                if error.code == Code::Protocol {
+                    // Otherwise callers would see a lost connection, and try again.
+                    self.switchboard.fail_all(error);
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                }
+            }
             () = idle => {}
         }
     }

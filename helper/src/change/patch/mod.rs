@@ -1,12 +1,14 @@
 //! `patch`: every file is checked before any is changed.
 
 mod hunks;
+mod unfinished;
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Component, Path, PathBuf};
 
-use longreach_protocol::ops::{FilePatch, Outcome, PatchAction, PatchMode};
-use longreach_protocol::{ByteString, Code, Error, Result};
+use longreach_protocol::ops::{Consent, FilePatch, Outcome, PatchAction, PatchMode};
+use longreach_protocol::{ByteString, Code, Effect, Error, Result};
+use unfinished::Unfinished;
 
 use super::endings::BOM;
 use super::subject::too_large;
@@ -35,6 +37,14 @@ pub(super) fn patch(
         return Err(Error::new(Code::WrongKind, "it is not a directory")
             .at(directory)
             .hint("name the directory that the patch's paths start at"));
+    }
+    let unfinished = Unfinished::of(&top, diffs);
+    if let Some((_locks, mutations)) =
+        unfinished.resume(&commit.history, commit.context.cancellation)?
+    {
+        return commit
+            .apply(&mutations)
+            .inspect(|outcome| _ = outcome.applied.then(|| unfinished.forget(&commit.history)));
     }
     let vacated = diffs.iter().flatten().filter_map(|file| match &file.action {
         PatchAction::Delete => file.paths.first(),
@@ -87,7 +97,15 @@ pub(super) fn patch(
     let mut mutations = draft.finish();
     let rejected: HashSet<_> = commit.reports.iter().map(|report| report.path.as_path()).collect();
     mutations.retain(|mutation| !rejected.contains(&*mutation.subject.path));
-    commit.apply(&mutations)
+    if mutations.len() < 2 || !commit.reports.is_empty() || *commit.consent == Consent::DryRun {
+        return commit.apply(&mutations);
+    }
+    unfinished.save(&commit.history, &mutations);
+    let result = commit.apply(&mutations);
+    if !result.as_ref().is_err_and(|error| error.effect == Effect::Partial) {
+        unfinished.forget(&commit.history);
+    }
+    result
 }
 
 struct Locator<'a> {

@@ -16,6 +16,7 @@ use recorder::Recorder;
 use tokio::net::UnixListener;
 use tokio::signal::unix::{SignalKind, signal};
 
+use super::ends::Outputs;
 use super::line::{self, Line};
 use super::orders::{Launch, Order, Progress, Report, Verdict};
 use super::{after, tree};
@@ -76,9 +77,7 @@ async fn run(mut owner: Line) -> io::Result<()> {
         let mut timeout = launch.timeout;
         loop {
             tokio::select! {
-                () = after(timeout.take()) => if family.is_running() {
-                    family.end(Signal::Term, None, Cause::TimedOut).await;
-                },
+                () = after(timeout.take()) => family.end(Signal::Term, None, Cause::TimedOut).await,
                 _ = terminate.recv() => family.end(Signal::Term, None, Cause::Stopped).await,
             }
         }
@@ -101,7 +100,11 @@ impl Keeper {
             }
         };
         let adopted = match verdict {
-            Some(Verdict::Release) => return Ok(()),
+            Some(Verdict::Release) => {
+                // A closed pipe would kill it at its next line.
+                Outputs::new(owner.take_descriptors())?.discard().await;
+                return Ok(());
+            }
             Some(Verdict::Adopt(adoption)) => {
                 Recorder::start(adoption, owner.take_descriptors()).ok()
             }

@@ -22,7 +22,7 @@ const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 pub(super) fn spawn(launch: &Launch, stdio: &[OwnedFd]) -> Result<u32> {
     let directory = launch.directory.as_path();
     std::env::set_current_dir(directory)
-        .map_err(|error| Error::io("enter it", error).at(directory))?;
+        .map_err(|error| Error::io(&format!("enter {directory:?}"), error).at(directory))?;
     // Both are inherited, and are only meant for us. The allocator has switched off huge pages, and
     // a high limit breaks programs that use `select`.
     nix::sys::prctl::set_thp_disable(false).ok();

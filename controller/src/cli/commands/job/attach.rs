@@ -1,4 +1,5 @@
 use std::future::pending;
+use std::io::IsTerminal;
 use std::time::Duration;
 
 use super::logs::print;
@@ -56,10 +57,10 @@ impl Attach {
             typed = type_into(&mut input, raw.is_some()) => typed.map(|()| Some(0)).map_err(Into::into),
             (signal, status) = signals.next() => Ok(Some(if signal == Signal::Int { 0 } else { status })),
         };
-        printer.finish().await?;
+        let late = printer.finish_or_yield(!matches!(departure, Ok(Some(_))), &mut signals).await?;
         drop(raw);
 
-        let (job, cursor, status) = match departure? {
+        let (job, cursor, status) = match departure?.or(late) {
             Some(status) => {
                 tokio::time::timeout(LAST_KEYS, input.finish()).await.ok();
                 (job, logs.cursor(), Some(status))
@@ -82,7 +83,7 @@ impl Attach {
     }
 }
 
-/// Returns when the user detaches. The end of stdin is not the end of the job's input.
+/// Returns when the user detaches. Ctrl-D ends the job's input, and the end of a pipe does not.
 async fn type_into(input: &mut JobInput, is_raw: bool) -> Result<(), Error> {
     let (mut stdin, mut resizes) = (Some(Stdin::open()), Resizes::since(None));
     let mut refusal = None;
@@ -96,6 +97,10 @@ async fn type_into(input: &mut JobInput, is_raw: bool) -> Result<(), Error> {
                         return Ok(());
                     }
                     sent
+                }
+                None if std::io::stdin().is_terminal() => {
+                    stdin = None;
+                    input.end().await
                 }
                 None => {
                     stdin = None;

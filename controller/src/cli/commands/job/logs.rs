@@ -67,16 +67,14 @@ impl Logs {
 
         let options = LogOptions { start: self.start.or(LogStart::Beginning), follow: self.follow };
         let mut logs = client.job_logs(&id, options).await?;
-        let (mut printer, mut signals) =
-            (Printer::start(output, true), output.is_for_person().then(Signals::catch));
         // Dying of a signal would leave the terminal in whatever mode the log had put it.
-        let interruption = async { Some(signals.as_mut()?.next().await.1) };
+        let (mut printer, mut signals) = (Printer::start(output, true), Signals::catch());
         let result = tokio::select! {
             result = print(&mut logs, &mut printer) => result.map(|()| None),
-            Some(status) = interruption => Ok(Some(status)),
+            status = signals.next_fatal() => Ok(Some(status)),
         };
-        printer.finish().await?;
-        if let Some(status) = result? {
+        let late = printer.finish_or_yield(!matches!(result, Ok(Some(_))), &mut signals).await?;
+        if let Some(status) = result?.or(late) {
             return Ok(Status::Of(status));
         }
         let waited = logs.finish().await?;

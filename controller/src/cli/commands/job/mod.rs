@@ -9,12 +9,13 @@ mod wait;
 use std::ffi::OsString;
 use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::run_options::{RunOptions, parse_seconds, parse_signal};
 use super::{Context, Failure, Outcome, Status, working_directory};
-use crate::cli::output;
-use crate::{JobId, Signal};
+use crate::cli::console;
+use crate::cli::output::{self, Output};
+use crate::{Code, Effect, JobId, Signal};
 
 /// Run commands that outlive the connection
 ///
@@ -81,27 +82,34 @@ impl Job {
                 let command = if options.no_stdin { command } else { command.open_input() };
                 let (job, note) = client.start_job(&place, &command).await?;
                 note.iter().try_for_each(|note| output.note(note))?;
+                if !options.no_stdin && console::has_piped_input() {
+                    output::tell(
+                        output::NOTE,
+                        "note",
+                        &format!("stdin was not read; `ctl job send {}` sends input", job.id),
+                    );
+                }
                 output.result(view::json(&job, output), job.id.to_string())?;
             }
             Self::List { place } => list(place, context).await?,
             Self::Status { job } => view::describe(&client.job(&job.parse()?).await?, output)?,
             Self::Stop { jobs, signal, grace } => {
-                for (done, id) in ids(&jobs)?.iter().enumerate() {
-                    let job = client
+                let stop = async |id: &JobId, output: &Output| {
+                    client
                         .stop_job(id, signal, grace)
                         .await
-                        .map_err(|error| error.after_changes(done > 0))?;
-                    output.result(view::json(&job, output), view::sentence(&job))?;
-                }
+                        .map(|job| (view::json(&job, output), view::sentence(&job)))
+                };
+                for_each(&jobs, stop, output).await?;
             }
             Self::Remove { jobs, force } => {
-                for (done, id) in ids(&jobs)?.iter().enumerate() {
-                    let id = client
+                let remove = async |id: &JobId, _: &Output| {
+                    client
                         .remove_job(id, force)
                         .await
-                        .map_err(|error| error.after_changes(done > 0))?;
-                    output.result(json!({ "removed": id.to_string() }), format!("removed {id}"))?;
-                }
+                        .map(|id| (json!({ "removed": id.to_string() }), format!("removed {id}")))
+                };
+                for_each(&jobs, remove, output).await?;
             }
         }
         Ok(Status::Done)
@@ -112,8 +120,28 @@ impl Job {
     }
 }
 
-fn ids(texts: &[String]) -> crate::Result<Vec<JobId>> {
-    texts.iter().map(|text| text.parse()).collect()
+/// One job's failure does not hold back the others.
+async fn for_each(
+    texts: &[String],
+    change: impl AsyncFn(&JobId, &Output) -> crate::Result<(Value, String)>,
+    output: &mut Output,
+) -> Result<(), Failure> {
+    let ids = texts.iter().map(|text| text.parse()).collect::<crate::Result<Vec<_>>>()?;
+    let (mut failure, mut changed) = (None, false);
+    for id in &ids {
+        match change(id, output).await {
+            Ok((value, text)) => output.result(value, text).map(|()| changed = true)?,
+            Err(error) => {
+                changed |= error.effect() != Effect::NotApplied;
+                let is_interrupted = error.code() == Code::Cancelled;
+                failure.replace(error).iter().try_for_each(|earlier| output.note(earlier))?;
+                if is_interrupted {
+                    break;
+                }
+            }
+        }
+    }
+    failure.map_or(Ok(()), |error| Err(error.after_changes(changed).into()))
 }
 
 async fn list(

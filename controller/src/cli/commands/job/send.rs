@@ -4,17 +4,18 @@ use std::os::unix::ffi::OsStrExt;
 use serde_json::json;
 
 use super::{Context, Outcome, Status, parse_signal};
-use crate::cli::console::Stdin;
+use crate::cli::console::{self, Stdin};
 use crate::{Key, Signal};
 
 /// Send text, keys or a signal to a job
 ///
-/// They go in the order text, keys, Enter, end of file, signal. With none of them, stdin is sent.
+/// They go in the order text, keys, Enter, end of file, signal. With none of them, or with --eof and
+/// piped input, the text is stdin.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   ctl job send vps:repl 'print(6 * 7)' --enter
   ctl job send vps:top --key Down --key q
-  ctl job send vps:import - --eof < rows.csv")]
+  ctl job send vps:import --eof < rows.csv")]
 pub(in crate::cli) struct Send {
     job: String,
 
@@ -45,7 +46,8 @@ impl Send {
         let has_more = !self.keys.is_empty() || self.enter || self.eof || self.signal.is_some();
         match &self.text {
             Some(text) if text != "-" => input.write(text.as_bytes()).await?,
-            None if has_more => {}
+            // What is piped in must not be dropped just before the input is closed for good.
+            None if has_more && !(self.eof && console::has_piped_input()) => {}
             _ => {
                 let (mut stdin, mut has_sent) = (Stdin::open(), false);
                 while let Some(bytes) = tokio::select! {

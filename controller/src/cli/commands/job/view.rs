@@ -59,7 +59,7 @@ fn standing(job: &Job) -> String {
     }
 }
 
-pub(super) fn sentence(job: &Job) -> String {
+pub(in crate::cli::commands) fn sentence(job: &Job) -> String {
     format!("{} {}", job.id, standing(job))
 }
 
@@ -132,7 +132,7 @@ pub(super) fn describe(job: &Job, output: &mut Output) -> Result<(), Failure> {
         ("id", Some(job.id.to_string())),
         ("state", Some(state)),
         ("command", Some(command(job))),
-        ("directory", Some(job.directory.to_string())),
+        ("directory", Some(escape(job.directory.path().as_os_str().as_bytes(), "").into_owned())),
         ("pid", Some(job.pid.to_string())),
         ("identity", job.identity.clone()),
         ("terminal", Some(if job.has_terminal { "yes" } else { "no" }.into())),
