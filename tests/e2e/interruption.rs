@@ -142,11 +142,11 @@ fn a_lost_answer_is_settled_if_the_target_can_be_reached() {
 
     // Its helper knows of no loss, and has the request still to read.
     let helper = lab.helper_pid("far");
-    signal(helper, SIGSTOP);
-    let editing = edit(1);
+    link.round_trips(|| signal(helper, SIGSTOP));
+    let editing = stalled(&lab, &link, 1, "edit far:f --old a --new ab --json");
     link.cut_near_ends();
     let effect = finish(editing).json().pop().map(|last| last["error"]["effect"] == "not-applied");
-    assert!(!longreach_lab::is_alive(helper));
+    wait_until("its successor has ended it", || !longreach_lab::is_alive(helper));
     assert_eq!(lab.remote.sh("cat f"), if effect == Some(true) { "ab\n" } else { "abb\n" });
 
     lab.remote.sh("echo a >f");

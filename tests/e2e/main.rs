@@ -24,6 +24,7 @@ mod patching;
 mod processes;
 mod replacing;
 mod search;
+mod surroundings;
 mod targets;
 mod terminals;
 

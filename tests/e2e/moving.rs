@@ -151,6 +151,11 @@ fn what_a_killed_move_had_set_aside_is_settled_by_the_next() {
     lab.remote.sh(&format!("mkdir {aside}.held; echo whole >{aside}.held/f"));
     lab.ctl("move --yes box:d got").ok();
     assert_eq!((&*lab.sh("cat got/*"), &*lab.remote.litter()), ("whole\n", ""));
+
+    // A destination that was held, and whose successor never got its place.
+    lab.remote.sh(&format!("mkdir {aside}.held; echo old >{aside}.held/old"));
+    lab.ctl("move --yes got box:d").ok();
+    assert_eq!(lab.remote.sh("ls d") + &lab.remote.litter(), "f\n");
 }
 
 #[test]

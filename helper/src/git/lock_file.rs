@@ -5,6 +5,7 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind, Read, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use crate::fs::identity_at;
@@ -70,11 +71,7 @@ impl LockFile {
         };
         let gits = directory.join(GITS);
         if was_abandoned {
-            let drafts = directory
-                .read_dir()?
-                .flatten()
-                .filter(|entry| entry.file_name().as_encoded_bytes().starts_with(DRAFT.as_bytes()));
-            drafts.for_each(|draft| drop(fs::remove_file(draft.path())));
+            clear_leftovers(directory);
         } else if ours.is_none() || fs::hard_link(directory.join(OURS), &gits).is_err() {
             // Some filesystems have no links.
             if let Err(error) = File::create_new(gits) {
@@ -88,6 +85,29 @@ impl LockFile {
         }
         Ok(Some(Self { directory: directory.into(), ours }))
     }
+}
+
+/// Removes a killed helper's drafts, and the object that it was writing.
+fn clear_leftovers(directory: &Path) {
+    let starting = |directory: PathBuf, prefix: &'static str| {
+        let entries = directory.read_dir().into_iter().flatten().flatten();
+        entries
+            .filter(move |entry| {
+                entry.file_name().as_encoded_bytes().starts_with(prefix.as_bytes())
+            })
+            .map(|entry| entry.path())
+    };
+    let origin = |path: &Path| {
+        path.symlink_metadata().ok().map(|found| (found.uid(), found.modified().ok()))
+    };
+    // libgit2 chooses that name. Should another program of the account be writing one just now, that write fails.
+    let is_since_lock = |object: &PathBuf| {
+        origin(object)
+            .zip(origin(&directory.join(OURS)))
+            .is_some_and(|(object, lock)| object.0 == lock.0 && object.1 >= lock.1)
+    };
+    let objects = starting(directory.join("objects"), "tmp_object_git2_").filter(is_since_lock);
+    starting(directory.into(), DRAFT).chain(objects).for_each(|path| drop(fs::remove_file(path)));
 }
 
 impl Drop for LockFile {

@@ -217,7 +217,7 @@ impl Rig {
 
         let now = State::take(&self.lab.remote);
         now.check_is_between(before, after, scenario)
-            .map_err(|why| format!("{why}\n{run}\n{now:#?}"))?;
+            .map_err(|why| format!("{why}\n{run}\n{now:?}"))?;
         let effect = match run.status {
             _ if was_killed => "(killed)".into(),
             0 => "applied".into(),
@@ -234,7 +234,7 @@ impl Rig {
             _ => was_killed,
         };
         if !is_true {
-            return Err(format!("the effect is not {effect}: {run}\n{now:#?}"));
+            return Err(format!("the effect is not {effect}: {run}\n{now:?}"));
         }
         if scenario.is_witnessed() && !now.litter.is_empty() {
             return Err(format!("it left {:?}: {run}", now.litter));
@@ -246,7 +246,7 @@ impl Rig {
             let last = State::take(&self.lab.remote);
             if last != *after || (again.status != 0 && now.visible != after.visible) {
                 return Err(format!(
-                    "running it again does not converge: {run}\n{now:#?}\n{again}\n{last:#?}"
+                    "running it again does not converge: {run}\n{now:?}\n{again}\n{last:?}"
                 ));
             }
         }

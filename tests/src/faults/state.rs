@@ -6,12 +6,21 @@ use std::path::{Path, PathBuf};
 use super::scenario::{AREAS, Scenario};
 use crate::{Server, snapshot};
 
-#[derive(Debug, PartialEq)]
+#[derive(PartialEq)]
 pub(super) struct State {
     /// The mode and the content of each final name. Git's index counts by its entries.
     pub(super) visible: BTreeMap<PathBuf, String>,
     /// Longreach's working files, and Git's lock.
     pub(super) litter: Vec<PathBuf>,
+}
+
+impl std::fmt::Debug for State {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.visible
+            .iter()
+            .try_for_each(|(path, facts)| write!(f, "{} ({facts:.12}), ", path.display()))?;
+        write!(f, "litter: {:?}", self.litter)
+    }
 }
 
 impl State {

@@ -1,5 +1,6 @@
 //! Compares a manifest with the destination, and refuses what must be refused, before any effect.
 
+mod aliases;
 mod placement;
 mod surveyor;
 

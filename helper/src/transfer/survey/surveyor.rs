@@ -8,6 +8,7 @@ use std::path::Path;
 use longreach_protocol::ops::{Consent, Import, Verb};
 use longreach_protocol::{ByteString, Code, Entry, Error, Identity, Kind, Metadata, Result};
 
+use super::aliases::Aliases;
 use super::placement::symlink_destination;
 use super::{Action, PlacedTree, Slot, git_control_path};
 use crate::dispatch::Context;
@@ -63,6 +64,7 @@ pub(super) struct Surveyor<'a> {
     import: &'a Import,
     policy: Policy<'a>,
     source: SourceIdentities,
+    aliases: Aliases,
     /// The nearest existing directory above the roots, without links, and all from there up.
     real: &'a Path,
     above: Vec<Identity>,
@@ -77,7 +79,15 @@ impl<'a> Surveyor<'a> {
     ) -> Self {
         let policy = Policy::new(context, import.destination.workspace.as_path());
         let above = real.ancestors().filter_map(fs::identity_at).collect();
-        Self { context, import, policy, source: SourceIdentities::of(manifest), real, above }
+        Self {
+            context,
+            import,
+            policy,
+            source: SourceIdentities::of(manifest),
+            aliases: Aliases::default(),
+            real,
+            above,
+        }
     }
 
     /// Fills in what becomes of each entry of `placed`.
@@ -92,9 +102,10 @@ impl<'a> Surveyor<'a> {
             );
         }
         let root = self.real.join(placed.name.as_path());
+        let has_container = container.is_some();
         let is_directory =
-            container.is_some() && root.symlink_metadata().is_ok_and(|found| found.is_dir());
-        let project = self.policy.project(if is_directory { &root } else { self.real });
+            || has_container && root.symlink_metadata().is_ok_and(|found| found.is_dir());
+        let project = self.policy.project(if is_directory() { &root } else { self.real });
         if self.above.iter().any(|identity| project.is_control_path(identity)) {
             return Err(git_control_path(&placed.path));
         }
@@ -105,7 +116,6 @@ impl<'a> Surveyor<'a> {
 
         let tree = placed.tree.clone();
         let mut cursor = container.map(Cursor::new);
-        let mut claimed = HashSet::new();
         for (index, entry) in tree.entries().iter().enumerate() {
             self.context.cancellation.check()?;
             let parent = tree.parent(index).map(|parent| placed.slots[parent]);
@@ -125,14 +135,7 @@ impl<'a> Surveyor<'a> {
                     directory
                         .and_then(|directory| {
                             let name = placed.final_name(index);
-                            self.judge(
-                                directory.as_fd(),
-                                name,
-                                entry,
-                                &project,
-                                guarded,
-                                &mut claimed,
-                            )
+                            self.judge(directory.as_fd(), name, entry, &project, guarded)
                         })
                         .map_err(|error| error.at(placed.path_of(index)))?
                 }
@@ -140,7 +143,8 @@ impl<'a> Surveyor<'a> {
             placed.slots.push(slot);
         }
         check_staging_names(placed)?;
-        if is_move && is_directory {
+        // Only now, since recovery may have put one back.
+        if is_move && is_directory() {
             let doomed = self.policy.plan(Anchor::resolve(&placed.path)?, Purpose::Replace)?;
             doomed.check_removable()?;
             placed.replaced = Some(doomed);
@@ -148,15 +152,14 @@ impl<'a> Surveyor<'a> {
         Ok(())
     }
 
-    /// Decides on one entry whose directory exists. `claimed` holds what earlier names led to.
+    /// Decides on one entry whose directory exists.
     fn judge(
-        &self,
+        &mut self,
         directory: BorrowedFd,
         name: &ByteString,
         entry: &Entry,
         project: &Project,
         in_guarded: bool,
-        claimed: &mut HashSet<Identity>,
     ) -> Result<Slot> {
         // First, since a transfer that is still running will change what has the final name.
         let staged = staging::name(name, entry.metadata.kind);
@@ -169,9 +172,7 @@ impl<'a> Surveyor<'a> {
                 if let Some(why) = self.source.overlap(&found.identity) {
                     return Err(Error::new(Code::Overlap, why));
                 }
-                if !found.hard_linked && !claimed.insert(found.identity) {
-                    return Err(staging::name_clash());
-                }
+                self.aliases.check(directory, name, entry, found)?;
                 self.action(directory, name, entry, found)?
             }
         };
