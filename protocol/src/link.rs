@@ -40,7 +40,7 @@ struct State {
     owes_ack: bool,
     owes_pong: bool,
     owes_ping: bool,
-    /// When the unanswered ping left, and whether the link was idle then.
+    /// When the unanswered ping left, and whether the link has been idle both ways since.
     ping: Option<(Instant, bool)>,
     silent_beats: u32,
     closed: bool,
@@ -73,7 +73,7 @@ impl State {
     }
 
     fn next_in_turn(&mut self) -> Option<Frame> {
-        let room = self.pacer.has_room();
+        let room = self.pacer.has_room(Instant::now());
         let turn =
             self.waiting.iter().position(|(_, queue)| room || bulk_size(&queue[0]).is_none())?;
         let (stream, mut queue) = self.waiting.remove(turn)?;
@@ -99,6 +99,8 @@ impl State {
             Wire::Ack(count) => self.pacer.acknowledge(count, Instant::now()),
             Wire::Frame(mut frame) => {
                 if bulk_size(&frame).is_some() {
+                    // The pong is queued behind this, and would make the link look longer.
+                    self.ping.iter_mut().for_each(|(_, is_idle)| *is_idle = false);
                     self.bulk_received += 1;
                     self.owes_ack = true;
                 }
@@ -198,13 +200,19 @@ impl Link {
     async fn write_to(&self, mut writer: impl AsyncWrite + Unpin) -> std::io::Result<crate::Never> {
         let mut pending = BytesMut::new();
         loop {
-            let next = self.state.lock().next();
+            let (held_until, next) = {
+                let mut state = self.state.lock();
+                (state.pacer.held_until(Instant::now()), state.next())
+            };
             match next.map(|wire| wire.encode(&mut pending)) {
                 Some(payload) if pending.len() + payload.len() < 4 * BULK => {
                     pending.extend_from_slice(&payload);
                 }
                 Some(payload) => writer.write_all_buf(&mut (&mut pending).chain(payload)).await?,
-                None if pending.is_empty() => self.sendable.notified().await,
+                None if pending.is_empty() => match held_until {
+                    Some(time) => _ = tokio::time::timeout_at(time, self.sendable.notified()).await,
+                    None => self.sendable.notified().await,
+                },
                 None => writer.write_all_buf(&mut pending).await?,
             }
         }
@@ -269,6 +277,16 @@ mod tests {
         assert_eq!(sendable(&link), [data(2, 10)]);
         link.state.lock().receive(Wire::Ack(3));
         assert_eq!(sendable(&link).len(), 3);
+    }
+
+    #[test]
+    fn a_pong_that_came_behind_bulk_data_is_no_measure_of_the_link() {
+        for (arrivals, counts) in [(vec![], true), (vec![Wire::Frame(data(1, BULK))], false)] {
+            let mut state = State { owes_ping: true, ..State::default() };
+            assert_eq!(state.next(), Some(Wire::Ping));
+            arrivals.into_iter().chain([Wire::Pong]).for_each(|wire| drop(state.receive(wire)));
+            assert_eq!(state.pacer.round_trip().is_some(), counts);
+        }
     }
 
     #[tokio::test(start_paused = true)]

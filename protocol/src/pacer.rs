@@ -14,10 +14,17 @@ const FIRST_BUDGET: usize = 1 << 20;
 const MAX_BUDGET: usize = 8 << 20;
 
 /// The queueing that a small request may meet, which pays for jitter and late wake-ups.
-const SLACK: Duration = Duration::from_millis(25);
+const SLACK: Duration = Duration::from_millis(15);
 
 /// The rate is an average over about this many of the latest bytes.
 const RATE_MEMORY: f64 = (4 << 20) as f64;
+
+/// On a long link, frames leave no faster than this many times its rate. With data going both
+/// ways, acknowledgements come in bunches, and a whole budget would otherwise queue at once.
+const GAIN: f64 = 1.15;
+
+/// How far a late wake-up may be caught up on.
+const CATCH_UP: Duration = Duration::from_millis(4);
 
 const ROUND_TRIP_SAMPLES: usize = 4;
 
@@ -28,6 +35,7 @@ pub(crate) struct Pacer {
     in_flight: usize,
     acknowledged: u64,
     last_ack: Option<Instant>,
+    next_departure: Option<Instant>,
     /// Measured on an idle link.
     round_trips: VecDeque<Duration>,
     /// Decaying sums of bytes delivered, and of the time that the link spent on them.
@@ -40,13 +48,24 @@ impl Pacer {
         self.flights.is_empty()
     }
 
-    pub(crate) fn has_room(&self) -> bool {
-        self.in_flight < self.budget()
+    pub(crate) fn has_room(&self, now: Instant) -> bool {
+        self.in_flight < self.budget() && self.held_until(now).is_none()
+    }
+
+    /// Until when the next frame has to wait, even with room in the budget.
+    pub(crate) fn held_until(&self, now: Instant) -> Option<Instant> {
+        self.next_departure.filter(|departure| *departure > now && !self.is_idle())
     }
 
     pub(crate) fn sent(&mut self, bytes: usize, now: Instant) {
         self.flights.push_back((bytes, now));
         self.in_flight += bytes;
+        if self.round_trip().is_some_and(|round_trip| round_trip > SLACK) {
+            let start = self.next_departure.map_or(now, |due| due.clamp(now - CATCH_UP, now));
+            self.next_departure = Some(
+                start + Duration::from_secs_f64(bytes as f64 / GAIN / self.rate().max(1) as f64),
+            );
+        }
     }
 
     pub(crate) fn measured_round_trip(&mut self, time: Duration) {
@@ -77,7 +96,7 @@ impl Pacer {
         if self.delivered == 0.0 { u64::MAX } else { (self.delivered / self.busy_seconds) as u64 }
     }
 
-    fn round_trip(&self) -> Option<Duration> {
+    pub(crate) fn round_trip(&self) -> Option<Duration> {
         self.round_trips.iter().min().copied()
     }
 
@@ -108,7 +127,8 @@ mod tests {
         let (mut now, mut link_free, mut acks, mut count) = (start, start, VecDeque::new(), 0);
         for _ in 0..4000 {
             now += spacing;
-            while let Some(ack) = acks.pop_front_if(|ack| *ack <= now || !pacer.has_room()) {
+            now = pacer.held_until(now).unwrap_or(now);
+            while let Some(ack) = acks.pop_front_if(|ack| *ack <= now || !pacer.has_room(now)) {
                 count += 1;
                 now = now.max(ack);
                 pacer.acknowledge(count, ack);
