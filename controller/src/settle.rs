@@ -43,18 +43,25 @@ impl Client {
         else {
             return (lost, Vec::new());
         };
-        let settle = Settle { book: book.clone(), ticket: reply.ticket() };
         let ask = || async {
             let site = self.locate(site.location.place()).await?;
-            site.call(settle.clone()).await.map_err(Error::from)
+            site.call(Settle { book: book.clone(), ticket: reply.ticket(), age: reply.age() })
+                .await
+                .map_err(Error::from)
         };
         // Boxed below, so that its size is not that of every change's future.
         let asking = try_again(lost.clone().into(), RETRY_PERIOD, ask);
-        let Some(Ok(Settled { effect, files })) =
+        let Some(Ok(Settled { effect, failure, files })) =
             self.interruption().run_until_cancelled(Box::pin(asking)).await
         else {
             return (lost, Vec::new());
         };
+        // That it was cancelled only follows from the loss.
+        if let Some(failure) =
+            failure.filter(|failure| failure.code != Code::Cancelled || effect == Effect::Applied)
+        {
+            return (failure, files);
+        }
         let hint = match effect {
             Effect::Applied => "the target was reached again and asked; nothing more needs doing",
             Effect::NotApplied | Effect::Partial => {

@@ -120,7 +120,7 @@ fn answer<O: Handle>(operation: O, exchange: Exchange, account: &Account) {
         let reply =
             operation.handle(Context { account, cancellation: &cancellation, receipt }, stream);
         if let Some(effect_of) = O::EFFECT {
-            receipt.end(reply.as_ref().map_or_else(|error| error.effect, effect_of));
+            receipt.end(|| reply.as_ref().map(effect_of).map_err(Clone::clone));
         }
         reply
     });

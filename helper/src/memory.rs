@@ -24,12 +24,14 @@ impl Budget {
     /// Fails before the kernel would kill the helper for it.
     pub(crate) fn spend(&mut self, bytes: usize) -> Result<()> {
         self.spent += bytes as u64;
-        if self.spent <= ALWAYS || self.spent <= *self.limit.get_or_insert_with(limit) {
+        if self.spent <= ALWAYS
+            || self.spent <= *self.limit.get_or_insert_with(|| limit(self.spent))
+        {
             return Ok(());
         }
         let message = format!(
             "it has too many entries for the {} MiB of memory that they can have here",
-            self.spent >> 20
+            self.limit.unwrap_or_default() >> 20
         );
         Err(Error::new(Code::TooLarge, message).hint("take the tree in parts"))
     }
@@ -39,10 +41,15 @@ impl Budget {
     }
 }
 
-fn limit() -> u64 {
+/// What is `held` already is no longer available, and still counts as room.
+fn limit(held: u64) -> u64 {
     let own = [Resource::RLIMIT_AS, Resource::RLIMIT_DATA]
         .map(|resource| getrlimit(resource).ok().map(|(soft, _)| soft));
-    let room = own.into_iter().chain([capacity().map(|memory| memory.available)]).flatten().min();
+    let room = own
+        .into_iter()
+        .chain([capacity().map(|memory| memory.total.min(memory.available + held))])
+        .flatten()
+        .min();
     room.map_or(NEVER, |room| (room / 4 * 3).min(NEVER))
 }
 

@@ -5,6 +5,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::marker::PhantomData;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
@@ -54,6 +55,8 @@ pub struct Reply<O> {
     answer: oneshot::Receiver<Result<Bytes>>,
     cancellation: Cancellation,
     mutates: bool,
+    /// Unlike an instant, this counts the time for which the machine has slept.
+    sent: SystemTime,
     operation: PhantomData<fn() -> O>,
 }
 
@@ -90,8 +93,15 @@ impl Session {
 
         self.sink.send(Frame { stream, body: Body::Open(request.into()) });
         let session = self.clone();
-        let reply =
-            Reply { session, stream, answer, cancellation, mutates, operation: PhantomData };
+        let reply = Reply {
+            session,
+            stream,
+            answer,
+            cancellation,
+            mutates,
+            sent: SystemTime::now(),
+            operation: PhantomData,
+        };
         Ok(Call { input, output, reply })
     }
 
@@ -156,6 +166,10 @@ impl<O: Operation> Reply<O> {
             self.cancellation.check()?;
         }
         Ok(reply)
+    }
+
+    pub fn age(&self) -> Duration {
+        self.sent.elapsed().unwrap_or(Duration::MAX)
     }
 
     pub fn ticket(&self) -> Ticket {

@@ -14,9 +14,15 @@ fn moves_survive_every_fault() {
 
 #[test]
 fn changes_and_deletions_survive_every_fault() {
-    for (filter, count) in
-        [("write", 8), ("append", 4), ("edit", 4), ("patch", 12), ("stage", 8), ("delete", 4)]
-    {
+    for (filter, count) in [
+        ("write", 8),
+        ("append", 4),
+        ("edit", 4),
+        ("patch", 12),
+        ("replace", 4),
+        ("stage", 8),
+        ("delete", 4),
+    ] {
         assert_eq!(inject(3, count, filter).values().sum::<u64>(), count);
     }
 }

@@ -130,6 +130,23 @@ fn a_source_that_changes_during_the_move_stays_whole() {
 }
 
 #[test]
+fn what_appears_in_a_source_while_it_is_removed_is_never_thrown_away() {
+    let lab = Lab::default();
+    // Names go from the last, so `a` is still there when the removal is seen to have begun.
+    lab.remote.sh("mkdir -p d/a d/z; cd d/z; seq 20000 | xargs touch");
+    let mut moving = lab.ctl_command(&["move", "--yes", "box:d", "got"]);
+    let moving = moving.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let gone = lab.remote.path(format!(".longreach-{}.gone", &blake3::hash(b"d").to_hex()[..24]));
+    wait_until("the removal has begun", || std::fs::write(gone.join("a/late"), "late").is_ok());
+    Run::new("move".into(), moving.wait_with_output().unwrap())
+        .exits(4)
+        .says("something new appeared")
+        .says(".kept-");
+    lab.ctl("move --yes box:d got").refuses("not-found");
+    assert_eq!(lab.remote.sh("cat .longreach-*.kept-*/a/late"), "late");
+}
+
+#[test]
 fn a_source_shared_with_another_machine_survives() {
     let lab = Lab::default();
     let prepare =

@@ -54,8 +54,9 @@ impl Client {
         let (mut files, interruption) = (Vec::<FileChange>::new(), self.interruption());
         let has_changed =
             |files: &[FileChange]| files.iter().any(|file| file.effect != Effect::NotApplied);
-        for sites in group(self.locate_all(places).await?) {
-            let nearby: Vec<_> = locations(&sites).cloned().collect();
+        let groups = group(self.locate_all(places).await?);
+        for (index, sites) in groups.iter().enumerate() {
+            let nearby: Vec<_> = locations(sites).cloned().collect();
             let is_here = |file: &&FileChange| {
                 nearby.iter().any(|root| {
                     file.location.target() == root.target()
@@ -85,12 +86,24 @@ impl Client {
                     return Err(longreach_protocol::Error::cancelled().into());
                 }
                 let (changes, reply) =
-                    exchange(self, &sites, replace, &Parts::new(&previewed)?).await;
+                    exchange(self, sites, replace, &Parts::new(&previewed)?).await;
                 files.extend(changes);
                 reply
             };
             if let Err(error) = run.await {
-                return Err(error.after_changes(has_changed(&files)).with_files(files));
+                let has_rest =
+                    index + 1 < groups.len() || files.iter().any(|file| file.error.is_some());
+                let error = match error.effect() {
+                    Effect::Applied if has_rest => error.with_effect(Effect::Partial),
+                    _ => error.after_changes(has_changed(&files)),
+                };
+                let error = match (error.code(), error.effect()) {
+                    (Code::ConnectionLost | Code::Cancelled, Effect::Partial) => error.with_hint(
+                        "preview it before you run it again, since the new text may match too",
+                    ),
+                    _ => error,
+                };
+                return Err(error.with_files(files));
             }
         }
         let failures: Vec<_> = files.iter().filter_map(|file| file.error.as_ref()).collect();

@@ -105,17 +105,7 @@ impl Staged {
         match (deletion, renamed) {
             (Some((doomed, permit)), _) => {
                 doomed.remove(permit, &|| Ok(()))?;
-                let is_below = |above: &&Path| {
-                    mutation
-                        .tidy_up_to
-                        .as_ref()
-                        .is_some_and(|top| above != top && above.starts_with(top))
-                };
-                real.ancestors()
-                    .skip(1)
-                    .take_while(is_below)
-                    .try_for_each(std::fs::remove_dir)
-                    .ok();
+                mutation.tidy_up_to.iter().for_each(|top| remove_emptied(real, top));
             }
             (None, Some(Ok(()))) => {}
             // A file that is mounted over another cannot be renamed over.
@@ -131,6 +121,13 @@ impl Staged {
         }
         Ok(published)
     }
+}
+
+/// Removes the empty directories above `real` that are below `top`.
+pub(super) fn remove_emptied(real: &Path, top: &Path) {
+    let above =
+        real.ancestors().skip(1).take_while(|above| *above != top && above.starts_with(top));
+    above.filter(|above| above.exists()).try_for_each(std::fs::remove_dir).ok();
 }
 
 pub(super) fn sibling_path(subject: &Subject) -> PathBuf {

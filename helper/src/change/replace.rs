@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use grep::matcher::{Captures, Matcher};
 use grep::regex::RegexMatcher;
 use longreach_protocol::ops::{Consent, Guard, MAX_SNAPSHOT, Query, Replace};
-use longreach_protocol::{Code, Error, Result};
+use longreach_protocol::{Code, Effect, Error, Result};
 
 use super::endings::{split_mark, to_crlf};
 use super::subject::too_large;
@@ -22,7 +22,7 @@ const BATCH_BYTES: u64 = 32 << 20;
 impl Handle for Replace {
     const IS_WITNESSED: bool = true;
 
-    fn handle(self, context: Context, mut stream: Stream<Self>) -> Result<()> {
+    fn handle(self, context: Context, mut stream: Stream<Self>) -> Result<Effect> {
         let previewed = pollster::block_on(stream.input.recv_whole())?;
         let replacer = Replacer::new(&self)?;
         let consent = if self.write { Consent::AskIfConcerned } else { Consent::DryRun };
@@ -46,6 +46,7 @@ impl Handle for Replace {
         };
         let (mut files, mut seen, mut changed) =
             (files.into_iter().peekable(), HashSet::new(), false);
+        let mut is_whole = true;
         loop {
             let (mut batch, mut bytes) = (Vec::new(), 0);
             while let Some((path, guard)) =
@@ -65,11 +66,23 @@ impl Handle for Replace {
             }
             let applied = replace_in(batch, &replacer, &mut commit);
             changed |= commit.changed_files();
-            let sent = send_reports(std::mem::take(&mut commit.reports), &stream.output);
-            applied.and(sent).map_err(|error| error.after_changes(changed))?;
-            if files.peek().is_none() {
-                return Ok(());
+            is_whole &= commit.reports.iter().all(|report| report.failure.is_none());
+            let (sent, is_last) = (
+                send_reports(std::mem::take(&mut commit.reports), &stream.output),
+                files.peek().is_none(),
+            );
+            let short = if changed { Effect::Partial } else { Effect::NotApplied };
+            applied.map_err(|error| {
+                if is_last && is_whole {
+                    error.after_changes(changed)
+                } else {
+                    error.with_effect(short)
+                }
+            })?;
+            if is_last {
+                return Ok(if is_whole && self.write { Effect::Applied } else { short });
             }
+            sent.map_err(|error| error.with_effect(short))?;
         }
     }
 }

@@ -97,16 +97,18 @@ fn clear_leftovers(directory: &Path) {
             })
             .map(|entry| entry.path())
     };
-    let origin = |path: &Path| {
-        path.symlink_metadata().ok().map(|found| (found.uid(), found.modified().ok()))
+    let origin =
+        |path: &Path| path.symlink_metadata().ok().map(|found| (found.uid(), found.mtime()));
+    // libgit2 chooses that name. If another program of the account is writing one within a minute of
+    // the lock's making, that write fails.
+    let is_of_lock = |object: &PathBuf| {
+        origin(object).zip(origin(&directory.join(OURS))).is_some_and(|(object, lock)| {
+            object.0 == lock.0 && (0..60).contains(&(object.1 - lock.1))
+        })
     };
-    // libgit2 chooses that name. Should another program of the account be writing one just now, that write fails.
-    let is_since_lock = |object: &PathBuf| {
-        origin(object)
-            .zip(origin(&directory.join(OURS)))
-            .is_some_and(|(object, lock)| object.0 == lock.0 && object.1 >= lock.1)
-    };
-    let objects = starting(directory.join("objects"), "tmp_object_git2_").filter(is_since_lock);
+    let common = fs::read_to_string(directory.join("commondir")).unwrap_or_default();
+    let objects = starting(directory.join(common.trim()).join("objects"), "tmp_object_git2_")
+        .filter(is_of_lock);
     starting(directory.into(), DRAFT).chain(objects).for_each(|path| drop(fs::remove_file(path)));
 }
 

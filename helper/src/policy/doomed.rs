@@ -19,6 +19,8 @@ use crate::platform;
 const HELD: &str = "held";
 /// A tree that was renamed aside and is only waiting to be removed.
 const GONE: &str = "gone";
+/// What could not be removed of one, which may be something new. No later run touches it.
+const KEPT: &str = "kept";
 /// A link that names the inode for which a tree is held. Once that has its place, the tree can go.
 const SUCCESSOR: &str = "next";
 
@@ -203,7 +205,11 @@ pub(crate) fn remove_all(asides: Vec<Aside>) -> Result<()> {
     };
     let remove = |(doomed, gone): (&Doomed, Anchor)| {
         fs::remove(gone.open_parent()?, &gone.name, &doomed.tree, &|| Ok(())).map_err(|failure| {
-            failure.within(&doomed.tree, &gone.path.with_file_name(gone.name.as_path()))
+            let inode = doomed.tree.root().metadata.identity.inode;
+            let kept =
+                gone.renamed(fs::working_name(&doomed.anchor.name, &format!("{KEPT}-{inode}")));
+            let rest = if rename(&gone, &kept).is_ok() { kept } else { gone };
+            failure.within(&doomed.tree, &rest.path.with_file_name(rest.name.as_path()))
         })
     };
     let given_up: Vec<_> = asides.into_iter().map(give_up).collect();

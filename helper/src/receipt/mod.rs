@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use longreach_protocol::ops::{ReceiptBook, Ticket};
-use longreach_protocol::{ByteString, Effect, MAX_STREAMS};
+use longreach_protocol::{ByteString, Effect, Error};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 pub(crate) use witness::{Mark, Witness};
@@ -27,10 +27,12 @@ use crate::platform;
 /// Follows a helper's name in that of its directory.
 pub(crate) const INFIX: &str = ".receipts-";
 
-/// A controller that still sends requests this long after an answer has had that answer. The same
-/// holds after more requests than can be open at once.
+/// A page goes this long after its change has ended, or once there are too many.
 const LIFETIME: Duration = Duration::from_secs(120);
-const MAX_KEPT: usize = 2 * MAX_STREAMS;
+const MAX_KEPT: usize = 8192;
+
+/// Is written anew whenever a page goes before its time.
+const OVERFLOWED: &str = "overflowed";
 
 /// How long a directory stays after its helper was first seen to be gone.
 const AFTERLIFE: Duration = Duration::from_secs(600);
@@ -45,7 +47,7 @@ pub(crate) enum Line {
     OpenEnded,
     /// It may hold the lock of the index in this Git directory.
     IndexLock(ByteString),
-    Ended(Effect),
+    Ended(Result<Effect, Error>),
 }
 
 pub(crate) struct Book {
@@ -89,6 +91,10 @@ impl<'a> Receipt<'a> {
         let Some(book) = book else { return Self(None) };
         let mut ended = book.ended.lock();
         let mut excess = ended.len().saturating_sub(MAX_KEPT);
+        let directory = book.name.directory.as_path();
+        if excess > 0 && std::fs::write(directory.join(OVERFLOWED), "").is_err() {
+            void(directory);
+        }
         while let Some((_, old)) =
             ended.pop_front_if(|(time, _)| excess > 0 || time.elapsed() > LIFETIME)
         {
@@ -109,8 +115,8 @@ impl<'a> Receipt<'a> {
         }
     }
 
-    pub(crate) fn end(self, effect: Effect) {
-        self.note(|| Line::Ended(effect));
+    pub(crate) fn end(self, result: impl FnOnce() -> Result<Effect, Error>) {
+        self.note(|| Line::Ended(result()));
         self.0.inspect(|(book, ticket)| book.ended.lock().push_back((Instant::now(), *ticket)));
     }
 }
@@ -135,13 +141,12 @@ pub(crate) fn prune(directory: &Path) {
     if File::open(directory).is_ok_and(|directory| !is_open(&directory)) {
         let closed = directory.join("closed");
         File::create_new(&closed).ok();
-        let since = closed
-            .metadata()
-            .and_then(|found| found.modified())
-            .ok()
-            .and_then(|time| time.elapsed().ok());
-        if since.is_some_and(|since| since > AFTERLIFE) {
+        if age(&closed).is_some_and(|age| age > AFTERLIFE) {
             void(directory);
         }
     }
+}
+
+fn age(file: &Path) -> Option<Duration> {
+    Some(file.metadata().and_then(|found| found.modified()).ok()?.elapsed().unwrap_or_default())
 }

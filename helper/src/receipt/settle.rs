@@ -10,7 +10,7 @@ use longreach_protocol::{Effect, Error, MAX_MESSAGE, Result};
 use nix::fcntl::AT_FDCWD;
 use rustix::process::Signal;
 
-use super::{Line, Mark, VOID_MODE, Witness, is_open, machine, page};
+use super::{LIFETIME, Line, Mark, OVERFLOWED, VOID_MODE, Witness, age, is_open, machine, page};
 use crate::change::Locks;
 use crate::dispatch::{Context, Handle, Stream};
 use crate::run::tree::Member;
@@ -22,9 +22,9 @@ const PATIENCE: Duration = Duration::from_secs(25);
 impl Handle for Settle {
     fn handle(self, context: Context, _: Stream<Self>) -> Result<Settled> {
         let Some(lines) = read_page(&self, context)? else {
-            return Ok(Settled { effect: Effect::Unknown, files: Vec::new() });
+            return Ok(Settled { effect: Effect::Unknown, failure: None, files: Vec::new() });
         };
-        let (mut witnesses, mut ended, mut is_witnessed, mut is_all) =
+        let (mut witnesses, mut answer, mut is_witnessed, mut is_all) =
             (Vec::new(), None, true, true);
         for line in lines {
             match line {
@@ -32,11 +32,13 @@ impl Handle for Settle {
                 Line::Witnesses(more) => witnesses.extend(more),
                 Line::OpenEnded => is_all = false,
                 Line::IndexLock(directory) => git::release_abandoned_lock(directory.as_path()),
-                Line::Ended(effect) => {
-                    ended = Some(effect).filter(|effect| *effect != Effect::Unknown)
-                }
+                Line::Ended(result) => answer = Some(result),
             }
         }
+        let ended = answer
+            .as_ref()
+            .map(|answer| answer.as_ref().map_or_else(|error| error.effect, |effect| *effect));
+        let failure = answer.and_then(Result::err);
         let effects: Vec<_> = match ended {
             Some(effect @ (Effect::Applied | Effect::NotApplied)) => vec![effect; witnesses.len()],
             _ => witnesses.iter().map(Witness::testify).collect(),
@@ -64,16 +66,21 @@ impl Handle for Settle {
         let files = files.take_while(|file| {
             room.checked_sub(file.path.len() + 256).map(|left| room = left).is_some()
         });
-        Ok(Settled { effect, files: files.collect() })
+        Ok(Settled { effect, failure, files: files.collect() })
     }
 }
 
 /// The request's lines, once its helper can add no more. `None` if they prove nothing.
-fn read_page(Settle { book, ticket }: &Settle, context: Context) -> Result<Option<Vec<Line>>> {
+fn read_page(
+    Settle { book, ticket, age: request_age }: &Settle,
+    context: Context,
+) -> Result<Option<Vec<Line>>> {
     let is_ours = context.account.book.as_ref().is_some_and(|own| own.name == *book);
     if is_ours || book.machine != machine() || !wait_until_closed(book, context)? {
         return Ok(None);
     }
+    let may_have_expired = *request_age > LIFETIME - 2 * PATIENCE
+        || age(&book.directory.as_path().join(OVERFLOWED)).is_some_and(|age| age < LIFETIME);
     let text = std::fs::read(page(book, *ticket));
     let is_whole = book
         .directory
@@ -86,7 +93,7 @@ fn read_page(Settle { book, ticket }: &Settle, context: Context) -> Result<Optio
         Ok(text) => Some(
             serde_json::Deserializer::from_slice(&text).into_iter().map_while(Result::ok).collect(),
         ),
-        Err(error) => (error.kind() == ErrorKind::NotFound).then(Vec::new),
+        Err(error) => (error.kind() == ErrorKind::NotFound && !may_have_expired).then(Vec::new),
     })
 }
 

@@ -241,7 +241,7 @@ impl<'a> Exporter<'a> {
         policy::remove_all(asides).map_err(|error| {
             error
                 .with_effect(Effect::Applied)
-                .hint("the move is done; delete what is left of the old copy")
+                .hint("the move is done; look at what is left of the old copy, and delete it")
         })
     }
 }

@@ -195,10 +195,9 @@ pub struct Replace {
 impl Operation for Replace {
     type Input = Part<Option<Vec<(ByteString, Version)>>>;
     type Output = Vec<FileReport>;
-    type Reply = ();
+    type Reply = Effect;
 
-    /// Only its reports tell.
-    const EFFECT: Option<fn(&Self::Reply) -> Effect> = Some(|()| Effect::Unknown);
+    const EFFECT: Option<fn(&Self::Reply) -> Effect> = Some(|effect| *effect);
 
     fn mutates(&self) -> bool {
         self.write

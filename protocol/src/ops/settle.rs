@@ -1,9 +1,11 @@
 //! Finding out what a change did, when its answer was lost with its connection.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use super::{FileReport, Never, Operation};
-use crate::{ByteString, Effect};
+use crate::{ByteString, Effect, Error};
 
 /// Names one request among all that a helper gets, from however many sessions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,11 +30,15 @@ pub struct ReceiptBook {
 pub struct Settle {
     pub book: ReceiptBook,
     pub ticket: Ticket,
+    /// How long ago it was sent.
+    pub age: Duration,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Settled {
     pub effect: Effect,
+    /// The answer that was lost, if it was a failure.
+    pub failure: Option<Error>,
     /// The first of the files whose text was to change, without their diffs.
     pub files: Vec<FileReport>,
 }

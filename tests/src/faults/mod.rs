@@ -229,7 +229,12 @@ impl Rig {
         let is_true = match &*effect {
             "applied" => now.visible == after.visible,
             "not-applied" => now.visible == before.visible && run.status == 2,
-            "partial" => now.visible != after.visible || !scenario.is_witnessed(),
+            // A replacement that was killed after a batch cannot know that it was the last.
+            "partial" => {
+                now.visible != after.visible
+                    || !scenario.is_witnessed()
+                    || (scenario.name, fault) == ("replace", Fault::KillHelper)
+            }
             "unknown" => fault == Fault::KillHelper && !scenario.is_witnessed(),
             _ => was_killed,
         };

@@ -11,10 +11,10 @@ pub(super) const START: &str = r#"
     head -c 400000 /dev/urandom >new/big; ln -s a new/link; chmod 555 new/locked
     echo 'old a' >old/a; echo older >old/sub/b; echo only >old/extra/e; head -c 300000 /dev/urandom >old/big
 
-    git init -q --template= repository; cd repository; mkdir dir
-    for name in one two three four dir/five; do seq -f "$name %g" 20 >$name; done
+    git init -q --template= repository; cd repository; mkdir dir swap
+    for name in one two three four dir/five swap/inner; do seq -f "$name %g" 20 >$name; done
     git add .; git commit -qm start
-    sed -i 5d one two; git rm -q three; git mv four moved; mkdir -p fresh/below; echo six >fresh/below/six; chmod +x dir/five
+    sed -i 5d one two; git rm -q three swap/inner; echo file >swap; git mv four moved; mkdir -p fresh/below; echo six >fresh/below/six; chmod +x dir/five
     git add .; git diff --cached -M >../patch; git reset -q --hard
     cp -a . ../dirty; cd ../dirty; sed -i 9d one two; echo seven >seven
 "#;
@@ -68,6 +68,7 @@ pub(super) const SCENARIOS: &[Scenario] = &[
     scenario("append", "write --append one:$ROOT/near/f <start/new/a", &[("old/a", "near/f")], &["near"]),
     scenario("edit", "edit one:$ROOT/near/f --old old --new 'old and new'", &[("old/a", "near/f")], &["near"]),
     scenario("patch", "patch one:$ROOT/near/r <start/patch", &[("repository", "near/r")], &["near"]),
+    scenario("replace", "search -e '1$' one:$ROOT/near/r --replace x --write", &[("repository", "near/r")], &["near"]),
     scenario("stage", "stage one:$ROOT/near/r", &[("dirty", "near/r")], &["near"]),
     scenario("delete", "delete -y one:$ROOT/near/t", &[("new", "near/t")], &["near"]),
 ];

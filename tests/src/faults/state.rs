@@ -78,10 +78,10 @@ impl State {
             {
                 return Err(format!("what {path:?} held is nowhere"));
             }
-            if scenario.moved().is_none()
-                && after.visible.contains_key(path)
-                && !self.visible.contains_key(path)
-            {
+            let is_directory = |facts: &String| facts.starts_with('4');
+            let keeps_kind =
+                after.visible.get(path).is_some_and(|new| is_directory(new) == is_directory(facts));
+            if scenario.moved().is_none() && keeps_kind && !self.visible.contains_key(path) {
                 return Err(format!("{path:?} has gone"));
             }
         }

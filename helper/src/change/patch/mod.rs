@@ -39,9 +39,7 @@ pub(super) fn patch(
             .hint("name the directory that the patch's paths start at"));
     }
     let unfinished = Unfinished::of(&top, diffs);
-    if let Some((_locks, mutations)) =
-        unfinished.resume(&commit.history, commit.context.cancellation)?
-    {
+    if let Some((_locks, mutations)) = unfinished.resume(commit)? {
         return commit
             .apply(&mutations)
             .inspect(|outcome| _ = outcome.applied.then(|| unfinished.forget(&commit.history)));

@@ -7,12 +7,13 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::BufRead;
 use std::path::{Path, PathBuf};
 
-use longreach_protocol::ops::FilePatch;
-use longreach_protocol::{ByteString, Cancellation, Code, Metadata, Result};
+use longreach_protocol::ops::{Consent, FilePatch};
+use longreach_protocol::{ByteString, Code, Metadata, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::change::history::Record;
-use crate::change::{History, Locks, Mode, Mutation, Subject};
+use crate::change::publish::remove_emptied;
+use crate::change::{Commit, History, Locks, Mode, Mutation, Subject};
 
 #[derive(Serialize, Deserialize)]
 struct Step {
@@ -21,6 +22,7 @@ struct Step {
     blocker: Option<ByteString>,
     mode: Mode,
     template: Option<(ByteString, Metadata)>,
+    partner: Option<(ByteString, ByteString)>,
     record_length: usize,
 }
 
@@ -41,7 +43,7 @@ impl<'a> Unfinished<'a> {
     /// Where there is no room for this, the patch goes ahead without.
     pub(super) fn save(&self, history: &History, mutations: &[Mutation]) {
         let mut bytes = Vec::new();
-        for Mutation { subject, after, mode, template, .. } in mutations {
+        for Mutation { subject, after, mode, template, partner, .. } in mutations {
             let Some(record) = Record::forward(subject, after) else { return };
             let step = Step {
                 path: subject.path.as_path().into(),
@@ -49,6 +51,9 @@ impl<'a> Unfinished<'a> {
                 blocker: subject.blocker.as_deref().map(Into::into),
                 mode: *mode,
                 template: template.as_ref().map(|(path, found)| (path.as_path().into(), *found)),
+                partner: partner
+                    .as_ref()
+                    .map(|(path, real)| (path.as_path().into(), real.as_path().into())),
                 record_length: record.len(),
             };
             serde_json::to_writer(&mut bytes, &step).expect("a step is plain data");
@@ -63,18 +68,21 @@ impl<'a> Unfinished<'a> {
     }
 
     /// What is left to do, if this patch was begun and each file is as it was or as it is to become.
-    pub(super) fn resume(
-        &self,
-        history: &History,
-        cancellation: &Cancellation,
-    ) -> Result<Option<(Locks, Vec<Mutation>)>> {
-        let Some(steps) = history.fetch(&self.key).and_then(|bytes| parse(&bytes)) else {
+    pub(super) fn resume(&self, commit: &Commit) -> Result<Option<(Locks, Vec<Mutation>)>> {
+        let Some(steps) = commit.history.fetch(&self.key).and_then(|bytes| parse(&bytes)) else {
             return Ok(None);
         };
         let locks = Locks::acquire(
             steps.iter().map(|(step, _)| step.blocker.as_ref().unwrap_or(&step.real).as_path()),
-            cancellation,
+            commit.context.cancellation,
         )?;
+        // A deletion may have been cut off from the removal of the directories that it emptied.
+        for (step, _) in steps
+            .iter()
+            .filter(|(_, record)| record.leads_to(None) && *commit.consent != Consent::DryRun)
+        {
+            remove_emptied(step.real.as_path(), self.top);
+        }
         let mutations = steps.into_iter().map(|(step, record)| self.mutation(step, &record));
         Ok(mutations.collect::<Option<_>>().map(|mutations| (locks, mutations)))
     }
@@ -100,6 +108,9 @@ impl<'a> Unfinished<'a> {
         Some(Mutation {
             mode: step.mode,
             template: step.template.map(|(path, found)| (path.as_path().into(), found)),
+            partner: step
+                .partner
+                .map(|(path, real)| (path.as_path().into(), real.as_path().into())),
             tidy_up_to: Some(self.top.into()),
             ..Mutation::new(subject, after)
         })
