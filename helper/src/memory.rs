@@ -43,14 +43,11 @@ impl Budget {
 
 /// What is `held` already is no longer available, and still counts as room.
 fn limit(held: u64) -> u64 {
-    let own = [Resource::RLIMIT_AS, Resource::RLIMIT_DATA]
-        .map(|resource| getrlimit(resource).ok().map(|(soft, _)| soft));
-    let room = own
-        .into_iter()
-        .chain([capacity().map(|memory| memory.total.min(memory.available + held))])
-        .flatten()
-        .min();
-    room.map_or(NEVER, |room| (room / 4 * 3).min(NEVER))
+    let resident = capacity().map(|memory| memory.total.min(memory.available + held) / 4 * 3);
+    // Address space also goes to code, stacks and what the allocator only reserves.
+    let mapped = [Resource::RLIMIT_AS, Resource::RLIMIT_DATA]
+        .map(|resource| getrlimit(resource).ok().map(|(soft, _)| soft / 5 * 2));
+    mapped.into_iter().chain([resident]).flatten().fold(NEVER, u64::min)
 }
 
 /// The machine's memory, within the limits of this process's control groups.
