@@ -128,3 +128,35 @@ impl Drop for Ending {
         self.server.sink.send(Frame { stream: self.stream, body: Body::Done(answer.into()) });
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ops::Uninstall;
+
+    impl FrameSink for Mutex<Vec<Frame>> {
+        fn send(&self, frame: Frame) {
+            self.lock().push(frame);
+        }
+    }
+
+    #[test]
+    fn one_stream_too_many_is_refused_and_the_others_go_on() {
+        let sent = Arc::new(Mutex::new(Vec::new()));
+        let server = Server::new(sent.clone(), false);
+        let open = |stream| {
+            let request =
+                codec::encode(&(Ticket { session: 0, stream }, Request::from(Uninstall))).unwrap();
+            server.deliver(Frame { stream, body: Body::Open(request.into()) }).unwrap()
+        };
+        let mut exchanges: Vec<_> =
+            (0..MAX_STREAMS as u64).map(|stream| open(stream).unwrap()).collect();
+        assert!(open(9000).is_none());
+        let [Frame { stream: 9000, body: Body::Done(answer) }] = &sent.lock().clone()[..] else {
+            panic!("one refusal")
+        };
+        assert_eq!(codec::decode::<Result<u64>>(answer).unwrap().unwrap_err().code, Code::TooLarge);
+        exchanges.pop();
+        assert!(open(9001).is_some());
+    }
+}

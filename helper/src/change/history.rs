@@ -1,7 +1,4 @@
-//! What is needed to take back the last change of each file.
-//!
-//! A record is named by the hash of its file's real path. It is one line of JSON, a [`Record`], and
-//! then the bytes that the change took out of the middle of the file.
+//! Keeps the [`Record`] that takes back the last change of each file, under the hash of its real path.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -11,12 +8,11 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use longreach_protocol::ops::Version;
-use longreach_protocol::{ByteString, Error, Result};
-use serde::{Deserialize, Serialize};
+use longreach_protocol::{Error, Result};
 
-use super::{Content, Mutation, Subject};
+use super::Mutation;
+use super::record::Record;
 use crate::account::{Account, Storage};
-use crate::diff;
 
 const LIFETIME: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 
@@ -31,120 +27,6 @@ const BLOCK: u64 = 4096;
 
 /// Has one byte for each block that has been added since the records were last counted.
 const LEDGER: &str = "ledger";
-
-const FORMAT: u32 = 1;
-
-/// An index entry's mode and object id, before and after a change.
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct IndexChange {
-    pub(crate) before: Option<(u32, String)>,
-    pub(crate) after: Option<(u32, String)>,
-    pub(crate) was_intent_to_add: bool,
-}
-
-#[derive(Clone, Copy, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Before {
-    Missing,
-    File,
-    Link,
-}
-
-#[derive(Serialize, Deserialize)]
-pub(super) struct Record {
-    format: u32,
-    before: Before,
-    before_version: Option<String>,
-    after_version: Option<String>,
-    /// It holds the whole old content of a write in place that never finished.
-    pub(super) rescue: bool,
-    /// How many bytes at the start and the end stayed.
-    kept: (usize, usize),
-    /// The old mode, if the change altered it or deleted the file.
-    pub(super) mode: Option<u16>,
-    /// The other file of a rename.
-    pub(super) partner: Option<ByteString>,
-    pub(super) made_below: Option<ByteString>,
-    pub(super) index: Option<IndexChange>,
-    #[serde(skip)]
-    middle: Vec<u8>,
-}
-
-fn text(version: Option<Version>) -> Option<String> {
-    version.map(|version| version.to_string())
-}
-
-impl Record {
-    /// The record that leads from `now` to `wanted`, and the bytes that go with it. With `whole`, it
-    /// takes nothing from `now`. `None` for content that is too large to be held.
-    fn new<'a>(
-        now: (&Content, Option<Version>),
-        wanted: (&'a Content, Option<Version>),
-        whole: bool,
-    ) -> Option<(Self, &'a [u8])> {
-        let bytes = wanted.0.bytes();
-        let (front, back) = if whole { (0, 0) } else { diff::shared_ends(bytes, now.0.bytes()) };
-        let record = Self {
-            format: FORMAT,
-            before: match wanted.0 {
-                Content::Missing => Before::Missing,
-                Content::File(_) => Before::File,
-                Content::Link(_) => Before::Link,
-                Content::Large => return None,
-            },
-            before_version: text(wanted.1),
-            after_version: text(now.1),
-            rescue: whole,
-            kept: (front, back),
-            mode: None,
-            partner: None,
-            made_below: None,
-            index: None,
-            middle: Vec::new(),
-        };
-        Some((record, &bytes[front..bytes.len() - back]))
-    }
-
-    /// The stored form of a record that leads the other way: from `subject` as it is, to `after`.
-    pub(super) fn forward(subject: &Subject, after: &Content) -> Option<Vec<u8>> {
-        let (record, middle) =
-            Self::new((&subject.content, subject.version), (after, after.version()), false)?;
-        Some(record.to_bytes(middle))
-    }
-
-    fn to_bytes(&self, middle: &[u8]) -> Vec<u8> {
-        [&serde_json::to_vec(self).expect("a record is plain data"), &b"\n"[..], middle].concat()
-    }
-
-    pub(super) fn parse(bytes: &[u8]) -> Option<Self> {
-        let (line, middle) = bytes.split_at(memchr::memchr(b'\n', bytes)? + 1);
-        let record =
-            serde_json::from_slice::<Self>(line).ok().filter(|record| record.format == FORMAT)?;
-        Some(Self { middle: middle.into(), ..record })
-    }
-
-    /// Whether this is the version that [`Self::restore`] gives.
-    pub(super) fn leads_to(&self, version: Option<Version>) -> bool {
-        text(version) == self.before_version
-    }
-
-    /// The content before the change, if `now` is still what the change left.
-    pub(super) fn restore(&self, now: &Subject) -> Option<Content> {
-        if !self.rescue && text(now.version) != self.after_version {
-            return None;
-        }
-        let (bytes, (front, back)) = (now.content.bytes(), self.kept);
-        let old = [bytes.get(..front)?, &self.middle, bytes.get(bytes.len().checked_sub(back)?..)?]
-            .concat();
-        let content = match self.before {
-            Before::Missing => Content::Missing,
-            Before::File => Content::File(old),
-            Before::Link => Content::Link(old.into()),
-        };
-        // Records are not synced, so a crash may have cut this one short.
-        self.leads_to(content.version()).then_some(content)
-    }
-}
 
 /// A record under a temporary name. It counts only once it is kept.
 pub(super) struct PendingRecord {
@@ -199,20 +81,7 @@ impl History {
         made_below: Option<&Path>,
         rescue: bool,
     ) -> Result<PendingRecord> {
-        let Mutation { subject, after, mode, .. } = mutation;
-        let (record, middle) =
-            Record::new((after, after.version()), (&subject.content, subject.version), rescue)
-                .ok_or_else(super::subject::too_large)?;
-        let is_lost =
-            |bits: &u16| mode.applied_to(*bits) != *bits || !matches!(after, Content::File(_));
-        let record = Record {
-            mode: subject.metadata.map(|found| found.mode).filter(is_lost),
-            partner: mutation.partner.as_ref().map(|(_, real)| real.as_path().into()),
-            made_below: made_below.map(Into::into),
-            index: mutation.index.clone(),
-            ..record
-        };
-        self.store(&subject.real, &record.to_bytes(middle), rescue)
+        self.store(&mutation.subject.real, &Record::backward(mutation, made_below, rescue)?, rescue)
     }
 
     pub(super) fn store(&self, key: &Path, bytes: &[u8], durable: bool) -> Result<PendingRecord> {
@@ -314,6 +183,7 @@ fn prune(directory: &Path, lifetime: Duration, max_bytes: u64) {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::change::Subject;
 
     #[test]
     fn pruning_keeps_the_newest_within_both_limits() {

@@ -10,6 +10,7 @@ mod history;
 mod lock;
 mod patch;
 mod publish;
+mod record;
 mod replace;
 mod subject;
 mod undo;
@@ -19,10 +20,11 @@ use std::path::PathBuf;
 
 pub(crate) use commit::Commit;
 pub(crate) use endings::{to_crlf, to_lf};
-pub(crate) use history::{History, IndexChange};
+pub(crate) use history::History;
 pub(crate) use lock::Locks;
 use longreach_protocol::ops::{Change, ChangeJob, Consent, FileReport, Outcome};
 use longreach_protocol::{Metadata, Result};
+pub(crate) use record::IndexChange;
 pub use subject::too_large;
 pub(crate) use subject::{Content, Subject, real_path};
 

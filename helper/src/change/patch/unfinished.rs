@@ -11,8 +11,8 @@ use longreach_protocol::ops::{Consent, FilePatch};
 use longreach_protocol::{ByteString, Code, Metadata, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::change::history::Record;
 use crate::change::publish::remove_emptied;
+use crate::change::record::Record;
 use crate::change::{Commit, History, Locks, Mode, Mutation, Subject};
 
 #[derive(Serialize, Deserialize)]
