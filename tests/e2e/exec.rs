@@ -9,6 +9,15 @@ use serde_json::json;
 
 use crate::{STUBBORN, parent_of, pids};
 
+/// Runs a script, and returns once `ctl` knows that it has started.
+fn started(lab: &Lab, options: &str, script: &str) -> std::process::Child {
+    let mut command = lab.ctl_command(&["exec", "-c", &format!("printf .; {script}")]);
+    command.args(options.split_whitespace()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = command.spawn().unwrap();
+    child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+    child
+}
+
 #[test]
 fn arguments_variables_and_the_directory_arrive_exactly() {
     let lab = Lab::default();
@@ -211,7 +220,7 @@ fn every_way_of_giving_up_ends_the_whole_tree_and_no_other() {
     let of_ctl = |number| move |ctl: u64, _: u64| signal(ctl, number);
     type Blow<'a> = &'a dyn Fn(u64, u64);
     let blows: [(&str, &str, Blow, i32); 9] = [
-        ("timeout", "--timeout 2", &|_, _| {}, 124),
+        ("timeout", "--timeout 3", &|_, _| {}, 124),
         ("Ctrl-C", "", &of_ctl(Signal::SIGINT), 130),
         ("TERM", "", &of_ctl(Signal::SIGTERM), 143),
         ("hang-up", "", &of_ctl(Signal::SIGHUP), 129),
@@ -224,9 +233,7 @@ fn every_way_of_giving_up_ends_the_whole_tree_and_no_other() {
     for (name, options, blow, status) in blows {
         lab.remote.sh("rm -f pids");
         let helper = lab.helper_pid("far");
-        let mut command = lab.ctl_command(&["exec", "far", "--grace", "0.2", "-c", STUBBORN]);
-        let child =
-            command.args(options.split_whitespace()).stderr(Stdio::piped()).spawn().unwrap();
+        let child = started(&lab, &format!("far --grace 0.2 {options}"), STUBBORN);
         let tree = pids(&lab, 3);
         blow(child.id().into(), helper);
         let run = Run::new(name.into(), child.wait_with_output().unwrap()).exits(status);
@@ -267,8 +274,7 @@ fn a_signal_reaches_the_command_past_input_that_it_does_not_read() {
 #[test]
 fn a_killed_keeper_is_reported_and_leaves_no_command() {
     let lab = Lab::default();
-    let mut command = lab.ctl_command(&["exec", "box", "-c", "echo $$ >pids; exec sleep 600"]);
-    let child = command.stderr(Stdio::piped()).spawn().unwrap();
+    let child = started(&lab, "box", "echo $$ >pids; exec sleep 600");
     let pid = pids(&lab, 1)[0];
     signal(parent_of(pid).unwrap().0, Signal::SIGKILL);
     Run::new("exec".into(), child.wait_with_output().unwrap()).exits(125).says("[lost]");

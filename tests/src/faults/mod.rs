@@ -206,7 +206,9 @@ impl Rig {
         let was_killed = fault == Fault::KillController && run.status == 137;
         match fault {
             Fault::CutLink | Fault::KillHelper => {
-                wait_until("the helper has gone", || !is_alive(helper))
+                wait_until("the helper has gone", || !is_alive(helper));
+                // A holder may take a moment longer to notice, which a read rides out.
+                self.helper(target);
             }
             Fault::KillController => ["one", "two"]
                 .into_iter()
@@ -263,5 +265,6 @@ impl Rig {
         let helper = self.helper(target);
         signal(helper, SIGTERM);
         wait_until("the helper has gone", || !is_alive(helper));
+        self.helper(target);
     }
 }
