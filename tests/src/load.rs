@@ -23,7 +23,7 @@ pub struct Outcome {
     pub idle: Duration,
     /// The times of small reads under load, in order.
     pub reads: Vec<Duration>,
-    /// At rest, after each of [`ROUNDS`] equal parts of the time.
+    /// At rest, after each fifth of the time.
     pub usage: Vec<Usage>,
 }
 
