@@ -1,4 +1,4 @@
-use std::io::Read;
+use std::io::{Read, Write};
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -349,6 +349,34 @@ fn a_command_that_outlasts_its_wait_becomes_a_job_with_all_its_output() {
         .ok()
         .says("cannot become a job")
         .says("done");
+}
+
+#[test]
+fn a_caller_that_goes_while_its_command_becomes_a_job_leaves_a_whole_job() {
+    let lab = Lab::default();
+    lab.remote.sh("mkfifo go");
+    let mut command = lab.ctl_command(&["exec", "box", "--wait", "0", "--name", "late", "-c"]);
+    // Input that keeps coming holds the hand-over back until the keeper has been stopped.
+    command.arg(
+        "head -c 1 >/dev/null; kill -STOP $PPID; echo $PPID >pids; cat go; seq 100000; exit 4",
+    );
+    let mut caller = command.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
+    wait_until("the keeper is stopped", || {
+        caller.stdin.as_mut().unwrap().write_all(b".").unwrap();
+        lab.remote.has("pids")
+    });
+    drop(caller.stdin.take());
+    wait_until("the hand-over has begun", || {
+        lab.remote.has(".local/state/longreach/jobs/late/job.json")
+    });
+    caller.kill().unwrap();
+    caller.wait().unwrap();
+    // This follows the cancellation on the one channel.
+    lab.ctl("stat box:").ok();
+    signal(pids(&lab, 1)[0], Signal::SIGCONT);
+    lab.remote.sh(": >go");
+    lab.ctl("job wait box:late").exits(4);
+    assert!(lab.sh("ctl job logs box:late --cursor 0") == lab.sh("seq 100000"));
 }
 
 #[test]

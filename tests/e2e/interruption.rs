@@ -140,6 +140,15 @@ fn a_lost_answer_is_settled_if_the_target_can_be_reached() {
     assert_eq!(lines[0]["version"], lab.ctl("stat far:f --json").last_json()["version"]);
     assert_eq!([&lines[0]["effect"], &lines[1]["note"]["effect"]], ["applied"; 2]);
 
+    lab.remote.sh("echo no >g");
+    link.round_trips(|| ());
+    let failing = stalled(&lab, &link, 1, "edit far:g --old absent --new text");
+    wait_until("it has failed", || {
+        lab.remote.sh("cat .cache/longreach/*.receipts-*/* || true").contains(r#"{"Err""#)
+    });
+    link.cut();
+    finish(failing).refuses("no-match");
+
     // Its helper knows of no loss, and has the request still to read.
     let helper = lab.helper_pid("far");
     link.round_trips(|| signal(helper, SIGSTOP));

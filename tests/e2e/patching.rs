@@ -147,3 +147,19 @@ fn series_swaps_and_changes_of_kind_give_gits_tree() {
     lab.ctl("undo box:r/e last").refuses("stale");
     lab.run("mkdir -p x y; echo 1 >x/f; echo 2 | tee y/f >y/g; ctl copy x box:x; diff -ru x y | ctl patch box:x").ok().says("Only in y: g");
 }
+
+#[test]
+fn a_rename_that_was_cut_short_and_finished_is_undone_as_one() {
+    let lab = Lab::default();
+    lab.remote.sh("seq 9 >old");
+    lab.write("work/diff", "diff --git a/old b/new\nrename from old\nrename to new\n");
+    // No check sees that the old name cannot go, so the patch fails between its two steps.
+    let old = lab.remote.home.join("old").display().to_string();
+    let cut_short =
+        lab.run(&format!("chattr +i {old}; trap 'chattr -i {old}' EXIT; ctl patch box: <diff"));
+    cut_short.exits(4).says("effect: partial");
+    lab.ctl("patch box: <diff").ok();
+    assert_eq!(lab.remote.sh("ls"), "new\n");
+    lab.ctl("undo box:new last").ok();
+    assert_eq!(lab.remote.sh("ls; seq 9 | cmp - old"), "old\n");
+}

@@ -88,6 +88,25 @@ fn a_destination_that_folds_case_is_detected_and_the_source_stays() {
 }
 
 #[test]
+fn a_patch_that_names_one_file_twice_changes_nothing() {
+    let lab = &Stick::new().0;
+    let patch = |directory: &str, [one, other]: [&str; 2]| {
+        let first = format!("--- a/{one}\n+++ b/{one}\n@@ -1,2 +1,2 @@\n-1\n+first\n 2\n");
+        let last = format!("--- a/{other}\n+++ b/{other}\n@@ -1,2 +1,2 @@\n 1\n-2\n+last\n");
+        lab.write("work/diff", first + &last);
+        lab.ctl(&format!("patch box:{directory} <diff"))
+    };
+    lab.remote.sh("mkdir stick/d d D; seq 2 | tee stick/a stick/d/f a A d/f D/f >one; ln one two");
+    for names in [["a", "A"], ["d/f", "D/f"]] {
+        patch("stick", names).refuses("overlap").says("folds case");
+        patch("", names).ok();
+    }
+    patch("", ["one", "two"]).refuses("overlap").says("hard links");
+    assert_eq!(lab.remote.sh("cat stick/a stick/d/f one"), "1\n2\n".repeat(3));
+    assert_eq!(lab.remote.sh("cat a A d/f D/f"), "first\n2\n1\nlast\n".repeat(2));
+}
+
+#[test]
 fn an_account_that_the_helper_cannot_look_up_works() {
     // As with LDAP: sshd has found it, and /etc/passwd does not have it.
     let prepare = "chmod 666 /etc/passwd; printf '#!/bin/sh\\n: >/etc/passwd; exec sh \"$@\"' >../shell; chmod +x ../shell

@@ -16,6 +16,7 @@ const CALLERS: usize = 64;
 /// The resident bytes and open descriptors of the helper, and of this process.
 pub type Usage = [(u64, usize); 2];
 
+#[derive(Default)]
 pub struct Outcome {
     pub calls: u64,
     pub logins: usize,
@@ -23,11 +24,13 @@ pub struct Outcome {
     pub idle: Duration,
     /// The times of small reads under load, in order.
     pub reads: Vec<Duration>,
-    /// At rest, after each fifth of the time.
+    /// At rest, after each tenth of the time.
     pub usage: Vec<Usage>,
+    /// At the same times, the bytes that this process has allocated and not freed.
+    pub allocated: Vec<u64>,
 }
 
-const ROUNDS: u32 = 5;
+const ROUNDS: u32 = 10;
 
 impl fmt::Display for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -46,8 +49,20 @@ impl fmt::Display for Outcome {
                 self.usage.iter().map(|usage| (usage[index].0 / 1_000_000, usage[index].1)).unzip();
             writeln!(f, "{name}: resident MB {memory:?}, descriptors {descriptors:?}")?;
         }
-        Ok(())
+        writeln!(
+            f,
+            "controller: allocated kB {:?}",
+            self.allocated.iter().map(|bytes| bytes / 1000).collect::<Vec<_>>()
+        )
     }
+}
+
+/// Unlike resident memory, this leaves out what glibc only keeps for the next allocation.
+#[allow(unsafe_code)]
+fn allocated() -> u64 {
+    // SAFETY: It takes no arguments, and locks each arena while it reads it.
+    let heap = unsafe { nix::libc::mallinfo2() };
+    (heap.uordblks + heap.hblkhd) as u64
 }
 
 fn place(text: impl AsRef<str>) -> Place {
@@ -71,8 +86,9 @@ pub async fn sustain(duration: Duration) -> Outcome {
     }
     idle.sort_unstable();
 
-    let mut outcome =
-        Outcome { calls: 0, logins: 0, idle: idle[4], reads: Vec::new(), usage: Vec::new() };
+    // Room for every time at once, so that the record of them is no growth.
+    let reads = Vec::with_capacity(duration.as_secs() as usize * 200);
+    let mut outcome = Outcome { idle: idle[4], reads, ..Outcome::default() };
     for _ in 0..ROUNDS {
         let end = Instant::now() + duration / ROUNDS;
         let callers: JoinSet<_> =
@@ -82,6 +98,7 @@ pub async fn sustain(duration: Duration) -> Outcome {
             outcome.reads.extend(reads);
         }
         tokio::time::sleep(Duration::from_millis(300)).await;
+        outcome.allocated.push(allocated());
         outcome.usage.push(
             [helper, std::process::id().into()]
                 .map(|pid| (resident_memory(pid), open_descriptors(pid))),

@@ -1,6 +1,7 @@
 //! Files by directory handle: no call here follows a link in its last component.
 
 mod anchor;
+pub(crate) mod case;
 mod cursor;
 mod filter;
 mod remove;

@@ -156,3 +156,27 @@ fn report(Witness { before, after, report, .. }: Witness, effect: Effect) -> Opt
         ..FileReport::default()
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use longreach_protocol::ops::{ReceiptBook, Ticket};
+
+    use super::*;
+
+    #[test]
+    fn a_missing_page_proves_nothing_once_it_may_have_expired() {
+        let directory = tempfile::tempdir().unwrap();
+        let (session, _) = crate::Helper::in_process(|| unreachable!("nothing is run"));
+        let settle = |age| {
+            let directory = directory.path().into();
+            let book = ReceiptBook { directory, machine: machine(), pid: 1, identity: None };
+            let request = Settle { book, ticket: Ticket { session: 1, stream: 1 }, age };
+            pollster::block_on(async { session.open(request).await?.reply.wait().await })
+                .map(|settled| settled.effect)
+        };
+        assert_eq!(settle(Duration::ZERO), Ok(Effect::NotApplied));
+        assert_eq!(settle(LIFETIME), Ok(Effect::Unknown));
+        std::fs::write(directory.path().join(OVERFLOWED), "").unwrap();
+        assert_eq!(settle(Duration::ZERO), Ok(Effect::Unknown));
+    }
+}

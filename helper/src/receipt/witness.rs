@@ -1,5 +1,7 @@
 //! How to tell from a path whether its change was made.
 
+use std::cell::LazyCell;
+use std::io::ErrorKind;
 use std::path::Path;
 
 use longreach_protocol::ops::{FileAction, Version};
@@ -11,7 +13,7 @@ use crate::change::Subject;
 use crate::fs;
 
 /// A state that a path can be found in.
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Mark {
     /// Nothing has its name.
     Absent,
@@ -25,25 +27,6 @@ pub(crate) enum Mark {
 impl Mark {
     pub(crate) fn stamp(found: Option<Metadata>) -> Self {
         found.map_or(Self::Absent, |found| Self::Stamp(found.identity, found.size, found.modified))
-    }
-
-    fn fits(self, real: &Path) -> bool {
-        let found = || fs::lookup(AT_FDCWD, real).ok();
-        match self {
-            Self::Absent => found() == Some(None),
-            Self::Size(size) => found().flatten().is_some_and(|found| found.size == size),
-            Self::Stamp(identity, size, time) => found().flatten().is_some_and(|found| {
-                (found.identity, found.size, found.modified) == (identity, size, time)
-            }),
-            Self::Content(version, mode) => match Subject::read(real, real.into()) {
-                Ok(now) => {
-                    now.version == version
-                        && mode
-                            .is_none_or(|mode| now.metadata.is_some_and(|found| found.mode == mode))
-                }
-                Err(error) => error.code == Code::WrongKind && version.is_none(),
-            },
-        }
     }
 }
 
@@ -66,10 +49,29 @@ impl Witness {
 
     #[cfg(target_os = "linux")]
     pub(super) fn testify(&self) -> Effect {
-        match self.real.as_path() {
-            real if self.after.fits(real) => Effect::Applied,
-            real if self.before.is_some_and(|before| before.fits(real)) => Effect::NotApplied,
-            _ => Effect::Unknown,
+        let real = self.real.as_path();
+        let found = match fs::lookup(AT_FDCWD, real) {
+            Err(error) if error.kind() != ErrorKind::NotADirectory => return Effect::Unknown,
+            found => found.unwrap_or_default(),
+        };
+        let subject = LazyCell::new(|| Subject::read(real, real.into()));
+        let fits = |mark| match mark {
+            Mark::Absent | Mark::Stamp(..) => mark == Mark::stamp(found),
+            Mark::Size(size) => found.is_some_and(|found| found.size == size),
+            Mark::Content(version, mode) => match &*subject {
+                Ok(now) => {
+                    now.version == version
+                        && (mode.is_none() || mode == found.map(|found| found.mode))
+                }
+                Err(error) => error.code == Code::WrongKind && version.is_none(),
+            },
+        };
+        if fits(self.after) {
+            Effect::Applied
+        } else if self.before.is_some_and(fits) {
+            Effect::NotApplied
+        } else {
+            Effect::Unknown
         }
     }
 }

@@ -1,5 +1,6 @@
 //! `patch`: every file is checked before any is changed.
 
+mod aliases;
 mod hunks;
 mod unfinished;
 
@@ -95,6 +96,7 @@ pub(super) fn patch(
     let mut mutations = draft.finish();
     let rejected: HashSet<_> = commit.reports.iter().map(|report| report.path.as_path()).collect();
     mutations.retain(|mutation| !rejected.contains(&*mutation.subject.path));
+    aliases::check(&mutations)?;
     if mutations.len() < 2 || !commit.reports.is_empty() || *commit.consent == Consent::DryRun {
         return commit.apply(&mutations);
     }

@@ -2,13 +2,11 @@
 //! would then replace the first.
 
 use std::collections::HashSet;
-use std::hash::BuildHasher;
 use std::os::fd::BorrowedFd;
 
-use foldhash::quality::FixedState;
 use longreach_protocol::{Entry, Identity, Kind, Metadata, Result};
 
-use crate::fs;
+use crate::fs::case;
 use crate::transfer::staging::name_clash;
 
 #[derive(Default)]
@@ -23,13 +21,8 @@ pub(super) struct Aliases {
 #[derive(Default)]
 struct Siblings {
     files: HashSet<Identity>,
-    /// A FUSE or SMB filesystem may give each spelling an inode number of its own.
     folded: HashSet<u64>,
     tells_case_apart: bool,
-}
-
-fn fold(name: &[u8]) -> u64 {
-    FixedState::default().hash_one(String::from_utf8_lossy(name).to_uppercase())
 }
 
 impl Aliases {
@@ -48,16 +41,11 @@ impl Aliases {
         if !found.hard_linked && !seen.insert(found.identity) {
             return Err(name_clash());
         }
-        if !siblings.tells_case_apart && !siblings.folded.insert(fold(name)) {
-            // One that cannot be listed is taken at its inode numbers' word.
-            let spellings = |names: Vec<longreach_protocol::ByteString>| {
-                names.iter().filter(|listed| fold(listed) == fold(name)).count()
-            };
-            siblings.tells_case_apart =
-                fs::names(directory).map_or(true, |names| spellings(names) > 1);
-            if !siblings.tells_case_apart {
+        if !siblings.tells_case_apart && !siblings.folded.insert(case::fold(name)) {
+            if case::is_one_entry(directory, name) {
                 return Err(name_clash());
             }
+            siblings.tells_case_apart = true;
         }
         Ok(())
     }

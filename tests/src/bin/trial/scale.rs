@@ -1,4 +1,4 @@
-//! The time and the helper's memory for a large tree and a large file, and for a tenth of each.
+//! The time and the helper's memory for a large tree and a large file, and for a quarter of each.
 
 use std::path::{Path, PathBuf};
 use std::time::Instant;
@@ -49,19 +49,20 @@ const FILE: &[&str] =
 
 pub fn measure(files: u64, bytes: u64) {
     let (group, lab) = (Group::new(), Lab::default());
-    println!("| Command | Input | A tenth | All | Helper's peak |\n|---|---|--:|--:|--:|");
+    println!("| Command | Input | A quarter | All | Helper's peak |\n|---|---|--:|--:|--:|");
     let table = |commands: &[&str], input: String, make: &dyn Fn(u64)| {
-        let [tenth, all] = [10, 1].map(|divisor| {
+        let [quarter, all] = [4, 1].map(|divisor| {
             make(divisor);
             let results: Vec<_> =
                 commands.iter().map(|command| run(&lab, &group, command)).collect();
             lab.sh("if [ -e file ]; then cmp file back; fi; rm -rf tree file back");
             results
         });
-        for (command, ((tenth, _), (all, peak))) in commands.iter().zip(tenth.into_iter().zip(all))
+        for (command, ((quarter, _), (all, peak))) in
+            commands.iter().zip(quarter.into_iter().zip(all))
         {
             println!(
-                "| `{command}` | {input} | {tenth:.1} s | {all:.1} s | {} MB |",
+                "| `{command}` | {input} | {quarter:.1} s | {all:.1} s | {} MB |",
                 peak / 1_000_000
             );
         }
@@ -86,6 +87,8 @@ pub fn measure(files: u64, bytes: u64) {
 
 /// The seconds and the peak memory, with a new helper under the limit.
 fn run(lab: &Lab, group: &Group, arguments: &str) -> (f64, u64) {
+    // What one command has left in the caches would help the next more, the smaller the input.
+    lab.sh("sync; echo 3 >/proc/sys/vm/drop_caches");
     let helper = lab.helper_pid("box");
     std::fs::write(group.0.join("cgroup.procs"), helper.to_string()).unwrap();
     let start = Instant::now();
