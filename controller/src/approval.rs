@@ -232,7 +232,10 @@ impl Client {
         if dry_run {
             return Ok(rounds);
         }
-        let approved = Consent::Approved(removals().map(|removal| removal.fingerprint).collect());
+        let mut fingerprints: Vec<_> = removals().map(|removal| removal.fingerprint).collect();
+        // All that a mirror removes from one tree has the same.
+        fingerprints.dedup();
+        let approved = Consent::Approved(fingerprints);
         if !yes && removals().any(|removal| removal.concern.is_some()) {
             self.unless_interrupted(self.approve(Plan::new(steps, b""), true)).await?;
         }

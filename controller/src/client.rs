@@ -102,7 +102,7 @@ impl ClientBuilder {
         self
     }
 
-    /// Sees everything that a delete or a move would take away, and can refuse it with a reason.
+    /// Sees everything that a delete, a move or a mirror would take away, and can refuse it with a reason.
     /// No approval overrides that. It costs each of those calls one more round trip.
     pub fn removal_hook(
         mut self,

@@ -14,7 +14,11 @@ pub(crate) fn check_gathered<T: serde::de::DeserializeOwned>(
     items: usize,
     output: &Receiver<T>,
 ) -> protocol::Result<()> {
-    if items <= MAX_GATHERED_ITEMS && output.received() <= MAX_GATHERED_BYTES {
+    check_size(items, output.received())
+}
+
+pub(crate) fn check_size(items: usize, bytes: u64) -> protocol::Result<()> {
+    if items <= MAX_GATHERED_ITEMS && bytes <= MAX_GATHERED_BYTES {
         return Ok(());
     }
     let message = format!(

@@ -10,6 +10,7 @@ use nix::unistd::geteuid;
 
 use crate::receipt::Book;
 use crate::settings;
+use crate::transfer::Digests;
 
 /// Gives the path of a helper's binary on this machine.
 pub type FindProgram = fn() -> Result<PathBuf>;
@@ -28,6 +29,7 @@ pub(crate) struct Account {
     pub(crate) executable: PathBuf,
     /// Only for a connection, which can be lost.
     pub(crate) book: Option<Book>,
+    pub(crate) digests: Digests,
     /// In the controller's process, which is no helper's binary itself.
     find_program: Option<FindProgram>,
     #[cfg(target_os = "linux")]
@@ -52,6 +54,7 @@ impl Account {
             settings,
             executable,
             find_program,
+            digests: Digests::default(),
             #[cfg(target_os = "linux")]
             login: Default::default(),
             #[cfg(target_os = "linux")]

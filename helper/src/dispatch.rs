@@ -1,13 +1,14 @@
 //! Gives each request to its handler, on a thread of its own.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, LazyLock, Weak};
 
 use longreach_protocol::{
-    Cancellation, Exchange, Frame, FrameSink, Hello, Operation, Receiver, Request, Result, Sender,
-    Server, Session, for_all_operations,
+    Cancellation, Exchange, Frame, FrameSink, Hello, MAX_STREAMS, Operation, Receiver, Request,
+    Result, Sender, Server, Session, for_all_operations,
 };
 use parking_lot::Mutex;
+use tokio::runtime::Runtime;
 
 use crate::account::{Account, FindProgram};
 use crate::receipt::{Line, Receipt};
@@ -33,6 +34,13 @@ pub(crate) trait Handle: Operation + Sized {
 
     fn handle(self, context: Context, stream: Stream<Self>) -> Result<Self::Reply>;
 }
+
+/// Keeps threads between requests, since starting one takes longer than a small request. Unlike the
+/// caller's runtime, it has one for every stream, and nobody's exit waits for them.
+static THREADS: LazyLock<Runtime> = LazyLock::new(|| {
+    let mut builder = tokio::runtime::Builder::new_current_thread();
+    builder.max_blocking_threads(4 * MAX_STREAMS).build().expect("it has no driver that could fail")
+});
 
 /// Serves one connection.
 pub struct Helper {
@@ -69,8 +77,7 @@ impl Helper {
     pub fn deliver(&self, frame: Frame) -> Result<()> {
         if let Some((request, exchange)) = self.server.deliver(frame)? {
             let account = self.account.clone();
-            // If there is no thread to be had, dropping the exchange answers with an error.
-            std::thread::Builder::new().spawn(move || dispatch(request, exchange, &account)).ok();
+            THREADS.spawn_blocking(move || dispatch(request, exchange, &account));
         }
         Ok(())
     }

@@ -20,6 +20,7 @@ mod inspect;
 mod job;
 mod memory;
 mod mkdir;
+mod parallel;
 mod patience;
 pub mod platform;
 mod policy;

@@ -73,6 +73,28 @@ pub(crate) fn sync_filesystem(file: &std::fs::File) -> io::Result<()> {
     }
 }
 
+/// Sees to it that whatever changes `file` from now on moves its change time, and says whether that
+/// is certain. It is not where times come from a server, are made up, or miss writes to a mapping.
+#[cfg(target_os = "linux")]
+#[allow(unsafe_code)]
+pub(crate) fn arm_change_time(file: &std::fs::File) -> bool {
+    use std::os::fd::AsRawFd;
+
+    use nix::libc::{SYNC_FILE_RANGE_WAIT_BEFORE, SYNC_FILE_RANGE_WRITE, sync_file_range};
+    // ext4, XFS, Btrfs and F2FS.
+    const LOCAL: [u32; 4] = [0xef53, 0x5846_5342, 0x9123_683e, 0xf2f5_2010];
+    // A write to a mapped page is only noticed if the page has been written out since the last.
+    let flags = SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE;
+    rustix::fs::fstatfs(file).is_ok_and(|found| LOCAL.contains(&(found.f_type as u32)))
+        // SAFETY: It takes only numbers, and the descriptor is open.
+        && unsafe { sync_file_range(file.as_raw_fd(), 0, 0, flags) } == 0
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn arm_change_time(_: &std::fs::File) -> bool {
+    false
+}
+
 /// Calls `visit` with every name in an open directory, `.` and `..` included.
 // Not inlined into a recursive caller, whose every frame would then hold the buffer.
 #[inline(never)]

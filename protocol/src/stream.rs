@@ -140,7 +140,10 @@ impl Port {
         if self.shared.credit.available_permits() + bytes as usize > WINDOW {
             return Err(Error::protocol("more credit than it owed"));
         }
-        self.shared.rate.store(rate, Relaxed);
+        // A mere report of the rate may come before any link has been measured.
+        if bytes > 0 || rate < u64::MAX {
+            self.shared.rate.store(rate, Relaxed);
+        }
         self.shared.credit.add_permits(bytes as usize);
         Ok(())
     }
@@ -189,6 +192,12 @@ impl<T: Serialize> Sender<T> {
     pub fn expect_relay(&mut self) {
         self.shared.rate.store(ASSUMED_RATE, Relaxed);
     }
+
+    /// Tells the other end how fast its messages can travel, ahead of the first credit. From here on
+    /// they go at `onward_rate`. At most once for a stream.
+    pub fn report_rate(&self, onward_rate: u64) {
+        self.shared.send(Body::Credit { bytes: 0, rate: onward_rate });
+    }
 }
 
 /// Receives the messages of a stream.
@@ -213,6 +222,11 @@ impl<T: DeserializeOwned> Receiver<T> {
     /// The size of all the messages that [`Self::recv`] has returned.
     pub fn received(&self) -> u64 {
         self.received
+    }
+
+    /// Bytes a second on the way to the other end, as far as that is known.
+    pub fn rate(&self) -> u64 {
+        self.shared.rate.load(Relaxed)
     }
 
     /// Passes every message on to `onward`, still compressed, until this stream ends.

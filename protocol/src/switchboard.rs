@@ -36,6 +36,7 @@ struct Route {
     uncredited: usize,
     /// The credit that the server can still give back.
     owed: usize,
+    has_reported_rate: bool,
 }
 
 impl Switchboard {
@@ -56,7 +57,14 @@ impl Switchboard {
             table.server_ids.insert((caller, stream), table.last_id);
             table.routes.insert(
                 table.last_id,
-                Route { caller, stream, sink: sink.clone(), uncredited: 0, owed: 0 },
+                Route {
+                    caller,
+                    stream,
+                    sink: sink.clone(),
+                    uncredited: 0,
+                    owed: 0,
+                    has_reported_rate: false,
+                },
             );
         }
         // Without a route, the frame has crossed its stream's `Done`.
@@ -87,6 +95,9 @@ impl Switchboard {
                 if (CREDIT_STEP..=route.owed).contains(&(*bytes as usize)) =>
             {
                 route.owed -= *bytes as usize
+            }
+            Body::Credit { bytes: 0, .. } if !route.has_reported_rate => {
+                route.has_reported_rate = true
             }
             Body::Credit { .. } => return Err(Error::protocol("credit that it did not owe")),
             Body::Open(_) | Body::Cancel => {

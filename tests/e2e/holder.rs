@@ -31,6 +31,7 @@ fn a_warm_command_is_one_round_trip() {
     );
     lab.remote.sh("mkdir d; echo hello >d/f");
     lab.ctl("stat far:").ok();
+    lab.sh("mkdir small; seq 2000 | tee small/f >small/g");
     for command in [
         "read far:d/f",
         "stat far:d/f",
@@ -40,6 +41,10 @@ fn a_warm_command_is_one_round_trip() {
         "copy far:d far:e/",
         "move far:d/f far:g",
         "delete far:g",
+        "copy small far:small",
+        "copy small far:small",
+        "copy far:small back",
+        "move back/f far:h",
     ] {
         assert_eq!(link.round_trips(|| drop(lab.ctl(command).ok())), 1, "{command}");
     }

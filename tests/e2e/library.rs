@@ -170,3 +170,32 @@ async fn an_interrupted_call_returns_wherever_it_was() {
     let error = tokio::join!(client.delete(&sources, options), interrupt()).0.unwrap_err();
     assert_eq!((error.code(), error.effect()), (Code::Cancelled, Effect::NotApplied));
 }
+
+#[test]
+fn a_call_costs_one_round_trip_and_so_do_many_at_once() {
+    let lab = Lab::default();
+    let link = lab.link("far", &lab.remote, longreach_lab::Shape::WAN);
+    lab.remote.sh("echo one >f");
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let (client, [home, file]) =
+        (lab.client().build(), ["far:", "far:f"].map(|text| text.parse::<Place>().unwrap()));
+    let (edits, command) = ([longreach::Edit::new("one", "two")], longreach::Command::new("true"));
+    runtime.block_on(client.output(&home, &command)).unwrap();
+    let trips = [
+        link.round_trips(|| drop(runtime.block_on(client.stat(&file)).unwrap())),
+        link.round_trips(|| drop(runtime.block_on(client.read(&file)).unwrap())),
+        link.round_trips(|| {
+            drop(runtime.block_on(client.edit(&file, &edits, Default::default())).unwrap())
+        }),
+        link.round_trips(|| drop(runtime.block_on(client.output(&home, &command)).unwrap())),
+    ];
+    assert_eq!(trips, [1; 4]);
+
+    let read = |_| {
+        let (client, file) = (client.clone(), file.clone());
+        async move { assert_eq!(client.read(&file).await.unwrap(), b"two\n") }
+    };
+    let all = async { (0..1000).map(read).collect::<tokio::task::JoinSet<_>>().join_all().await };
+    let trips = link.round_trips(|| drop(runtime.block_on(all)));
+    assert!(trips < 10, "{trips}");
+}

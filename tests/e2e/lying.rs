@@ -218,11 +218,12 @@ fn no_name_from_a_source_leads_outside_the_destination() {
                 liar.send(&Offer::Entries(
                     [vec![entry(0, root, Kind::Directory)], below].concat(),
                 ))?;
-                liar.send(&Offer::ManifestEnd {
-                    machine: Some("other".into()),
+                let machine = Some("other".into());
+                liar.send(&Offer::ManifestEnd(Summary {
+                    machine,
                     expanded: true,
-                    rehearsal: false,
-                })
+                    ..Default::default()
+                }))
             };
             stage.run(&format!("ctl copy liar:d {destination}"), Box::new(lie)).refuses("protocol");
         }
@@ -245,12 +246,22 @@ fn no_name_from_a_source_leads_outside_the_destination() {
 #[test]
 fn a_destination_gets_only_what_was_offered_and_cannot_talk_a_source_away() {
     let stage = Stage::new();
-    let greedy = |liar: &mut Liar| {
-        let want =
-            Want { file: EntryId { tree: 0, index: 2 }, existing: None, prefix: None, fetch: true };
-        liar.send(&ImportOutput::Wants(vec![want]))
-    };
-    stage.run("ctl copy shared liar:", Box::new(greedy)).says("[protocol]").says("not offered");
+    // Too much to be enclosed, so the source waits to be asked.
+    stage.lab.sh("seq 100000 >shared/g");
+    let (file, cut) = (EntryId { tree: 0, index: 1 }, Cut { log_size: u32::MAX, seed: 0 });
+    let known = vec![Reuse { offset: 1, from: u64::MAX, length: u64::MAX }];
+    let basis = Some(Box::new(Basis { known, chunks: Vec::new(), cut }));
+    let relative = b"../secret"[..].into();
+    for (want, complaint) in [
+        (Want::Content(ContentWant::all(EntryId { index: 3, ..file })), "not offered"),
+        (Want::Ignored { tree: 0, relative, is_directory: false }, "not offered"),
+        (Want::Content(ContentWant { basis, ..ContentWant::all(file) }), "beyond any file"),
+    ] {
+        let greedy = move |liar: &mut Liar| {
+            liar.send(&ImportOutput::Wants(vec![Want::Outline(file, cut), want]))
+        };
+        stage.run("ctl copy shared liar:", Box::new(greedy)).says("[protocol]").says(complaint);
+    }
 
     let boastful = |liar: &mut Liar| {
         let (counts, problems, notes) = Default::default();

@@ -76,6 +76,10 @@ fn a_destination_that_folds_case_is_detected_and_the_source_stays() {
         "upper\nlower\nold\nupper\n"
     );
 
+    // A mirror must not take the one spelling for what the source lacks.
+    lab.sh("mkdir e; echo old >e/A");
+    lab.ctl("copy --mirror --yes e box:stick/d").refuses("already-exists").says("another spelling");
+
     // Where case counts, the two are just two files.
     lab.ctl("copy d box:d").ok().says("2 unchanged");
 

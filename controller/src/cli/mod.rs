@@ -59,7 +59,7 @@ struct Arguments {
     #[arg(long, global = true, help_heading = "Global options")]
     json: bool,
 
-    /// Approve what a delete or a move would ask about
+    /// Approve what a delete, a move or a mirror would ask about
     #[arg(short, long, global = true, help_heading = "Global options")]
     yes: bool,
 

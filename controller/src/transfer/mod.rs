@@ -7,13 +7,14 @@ use std::sync::Arc;
 
 use longreach_protocol::ByteString;
 use longreach_protocol::ops::{
-    self, Consent, Destination, End, Export, Import, Placement, Remarks, Source, SourcePath,
-    TransferReply, Verb,
+    self, Consent, Destination, End, Export, Import, Placement, Remarks, Selection, Source,
+    SourcePath, TransferReply, Verb,
 };
 use parking_lot::Mutex;
 
 use crate::approval::Round;
 use crate::client::{Site, group, locations};
+use crate::feed::check_size;
 use crate::{
     Client, Code, Counts, Effect, Error, Filter, Kind, Location, Place, PlannedChange, Progress,
     Removal, Result, Step,
@@ -46,6 +47,11 @@ pub struct CopyOptions {
     pub filter: Filter,
     /// Also leave out `.git` and what Git ignores.
     pub gitignore: bool,
+    /// Afterwards, remove what the source lacks, which needs [approval](crate::ClientBuilder::approver).
+    /// What is left out stays, as does any `.git`. If something cannot be copied, all stays.
+    pub mirror: bool,
+    /// Approve a mirror's removals in advance. What is protected stays so, and a hook can still refuse.
+    pub yes: bool,
     /// Check, compare and report, but change nothing.
     pub dry_run: bool,
     /// Is told how it is going.
@@ -79,7 +85,8 @@ pub struct TransferReport {
     pub problems: Vec<Error>,
     /// Entries that were written without one of their attributes: the first hundred.
     pub notes: Vec<Error>,
-    /// What a move took away: its sources, and the directories that it replaced.
+    /// What was taken away: a move's sources and the directories that it replaced, or what a mirror
+    /// removed.
     pub steps: Vec<Step>,
     /// The move was a rename, so no content was copied.
     pub renamed: bool,
@@ -133,7 +140,7 @@ impl Client {
         destination: &Place,
         options: &CopyOptions,
     ) -> Result<TransferReport> {
-        let report = self.transfer(Verb::Copy, sources, destination, options, false).await?;
+        let report = self.transfer(Verb::Copy, sources, destination, options).await?;
         if report.failed == 0 {
             return Ok(report);
         }
@@ -177,14 +184,8 @@ impl Client {
         options: &MoveOptions,
     ) -> Result<TransferReport> {
         let MoveOptions { dry_run, yes, observer } = options.clone();
-        self.transfer(
-            Verb::Move,
-            sources,
-            destination,
-            &CopyOptions { dry_run, observer, ..Default::default() },
-            yes,
-        )
-        .await
+        let options = CopyOptions { dry_run, yes, observer, ..Default::default() };
+        self.transfer(Verb::Move, sources, destination, &options).await
     }
 
     async fn transfer(
@@ -193,7 +194,6 @@ impl Client {
         sources: &[Place],
         destination: &Place,
         options: &CopyOptions,
-        yes: bool,
     ) -> Result<TransferReport> {
         let placement = match sources.len() {
             _ if destination.is_spelled_as_directory() => Placement::Inside,
@@ -207,7 +207,7 @@ impl Client {
         let job = &Job { client: self, verb, destination, placement, options, names };
         let rounds = self.plan_and_apply(
             groups.len(),
-            crate::ChangeOptions { dry_run: options.dry_run, yes },
+            crate::ChangeOptions { dry_run: options.dry_run, yes: options.yes },
             |index, consent| job.run(&groups[index], consent),
         );
         let reports = rounds.await?.into_iter().map(|round| round.result);
@@ -240,23 +240,32 @@ impl Job<'_> {
         let from = self.client.locate(sources[0].location.place()).await?;
         let to = self.client.locate(self.destination).await?;
         let paths: Vec<_> = sources.iter().map(source_path).collect();
+        let CopyOptions { filter, gitignore, mirror, .. } = self.options;
+        let selection = Selection { filter: filter.clone(), gitignore: *gitignore };
         let destination = Destination {
             workspace: to.workspace.as_path().into(),
             path: to.location.path().into(),
             placement: self.placement,
             names: paths.iter().map(SourcePath::name).collect(),
+            mirror: mirror.then(|| selection.clone()),
         };
-        let source = Source {
-            workspace: from.workspace.as_path().into(),
-            paths,
-            filter: self.options.filter.clone(),
-            gitignore: self.options.gitignore,
-        };
+        let source = Source { workspace: from.workspace.as_path().into(), paths, selection };
         let is_check = consent == Consent::DryRun;
         let import = Import { verb: self.verb, destination, consent: consent.clone() };
-        let export = Export { verb: self.verb, source, consent };
+        let export =
+            Export { verb: self.verb, source, consent, may_enclose: !(*mirror && *gitignore) };
 
-        let observe = |event| self.observe(event, &to.location);
+        let (mut surplus, mut bytes) = (Vec::new(), 0);
+        let observe = |event| {
+            match event {
+                ops::TransferEvent::Surplus(removals) if *mirror => {
+                    bytes += removals.iter().map(|removal| removal.path.len() as u64).sum::<u64>();
+                    surplus.extend(removals);
+                }
+                event => self.observe(event, &to.location),
+            }
+            check_size(surplus.len(), bytes)
+        };
         let reply = if Arc::ptr_eq(&from.connection, &to.connection) {
             let anywhere = || locations(sources).chain([&to.location]);
             relay::within(self.client, &to, export, import, observe)
@@ -273,7 +282,7 @@ impl Job<'_> {
         if is_check {
             self.claim_names(reply.export.names.as_deref(), &to.location)?;
         }
-        Ok(describe(reply, sources, &to))
+        Ok(describe(reply, surplus, sources, &to))
     }
 
     /// The destination checks that names differ too, but sees only one machine's at a time.
@@ -302,18 +311,30 @@ impl Job<'_> {
                     });
                 }
             }
-            ops::TransferEvent::Planned(_) => {}
+            ops::TransferEvent::Planned(_) | ops::TransferEvent::Surplus(_) => {}
         }
     }
 }
 
-fn describe(reply: TransferReply, sources: &[Site], to: &Site) -> Round<TransferReport> {
+fn describe(
+    reply: TransferReply,
+    mut surplus: Vec<ops::Removal>,
+    sources: &[Site],
+    to: &Site,
+) -> Round<TransferReport> {
     let TransferReply { export, import, renamed } = reply;
     let destination = to.location.relate(import.path.as_path());
     let moved = Removal::from_reply(export.outcome.removals, locations(sources));
     let replaced = Removal::from_reply(import.outcome.removals, std::iter::once(&to.location));
     let moved = moved.into_iter().map(|removal| Step::Move(removal, destination.clone()));
-    let steps: Vec<_> = moved.chain(replaced.into_iter().map(Step::Replace)).collect();
+    if import.outcome.applied && import.counts.removed == 0 {
+        // It was planned, and then not all could be copied.
+        surplus.clear();
+    }
+    let deleted =
+        Removal::from_reply(surplus, std::iter::once(&to.location)).into_iter().map(Step::Delete);
+    let steps: Vec<_> =
+        moved.chain(replaced.into_iter().map(Step::Replace)).chain(deleted).collect();
 
     let at_destination = |remarks: Remarks| remarks.first.into_iter().map(|cause| to.error(cause));
     let failed = export.problems.count.saturating_add(import.problems.count);

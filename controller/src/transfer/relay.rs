@@ -1,7 +1,7 @@
 //! Connects the two ends of a transfer.
 
 use longreach_protocol::ops::{
-    Demand, End, Export, Import, ImportOutput, Transfer, TransferEvent, TransferReply,
+    Demand, End, Export, Import, ImportOutput, Offer, Transfer, TransferEvent, TransferReply,
 };
 use longreach_protocol::{Call, Effect, Error, Operation, Result};
 
@@ -14,13 +14,12 @@ pub(super) async fn within(
     site: &Site,
     export: Export,
     import: Import,
-    observe: impl Fn(TransferEvent),
+    mut observe: impl FnMut(TransferEvent) -> Result<()>,
 ) -> Result<TransferReply> {
     let mut call = site.connection.session.open(Transfer { export, import }).await?;
-    while let Some(event) =
-        call.output.recv().await.map_err(|error| error.with_effect(Effect::Unknown))?
-    {
-        observe(event);
+    let unknown = |error: Error| error.with_effect(Effect::Unknown);
+    while let Some(event) = call.output.recv().await.map_err(unknown)? {
+        observe(event).map_err(unknown)?;
     }
     client.wait_and_settle(site, &mut call.reply).await.map_err(|(cause, _)| cause)
 }
@@ -32,7 +31,7 @@ pub(super) async fn between(
     export: Export,
     to: &Site,
     import: Import,
-    observe: impl Fn(TransferEvent),
+    mut observe: impl FnMut(TransferEvent) -> Result<()>,
 ) -> Result<TransferReply, (End, Error)> {
     let may_write = import.mutates();
     let Call { input: mut demands, output: mut offers, reply: mut exported } =
@@ -46,26 +45,33 @@ pub(super) async fn between(
             cancel_export();
         }
         let reply = exported.wait().await;
-        // An importer that has not ended by now never will by itself.
-        cancel_import();
+        match reply {
+            // The importer may still be writing what was enclosed, but must wait for nothing more.
+            Ok(_) => drop(to_importer.send(&Offer::Closed).await),
+            Err(_) => cancel_import(),
+        }
         reply
     };
     let backward = async {
+        let unanswered = if may_write { Effect::Unknown } else { Effect::NotApplied };
+        let mut has_asked = false;
         let reply = loop {
-            match from_importer.recv().await {
-                // If the exporter has ended, `forward` finds out why.
+            let passed_on = match from_importer.recv().await {
                 Ok(Some(ImportOutput::Wants(wants))) => {
-                    drop(demands.send(&Demand::Wants(wants)).await)
+                    if !std::mem::replace(&mut has_asked, true) {
+                        demands.report_rate(from_importer.rate());
+                    }
+                    // If the exporter has ended, `forward` finds out why.
+                    demands.send(&Demand::Wants(wants)).await.ok();
+                    Ok(())
                 }
                 Ok(Some(ImportOutput::Event(event))) => observe(event),
                 Ok(None) => break imported.wait().await,
-                Err(error) => {
-                    break Err(error.with_effect(if may_write {
-                        Effect::Unknown
-                    } else {
-                        Effect::NotApplied
-                    }));
-                }
+                Err(error) => Err(error),
+            };
+            if let Err(error) = passed_on {
+                cancel_import();
+                break Err(error.with_effect(unanswered));
             }
         };
         match &reply {

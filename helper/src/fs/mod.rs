@@ -20,7 +20,7 @@ use longreach_protocol::{ByteString, Identity, Kind, Metadata, Timestamp};
 use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, AtFlags, OFlag, openat, readlinkat};
 use nix::sys::stat::{FchmodatFlags, FileStat, Mode, SFlag, fchmodat, fstat, fstatat};
-pub(crate) use remove::{Interrupt, discard, remove};
+pub(crate) use remove::{Interrupt, discard, remove, remove_some};
 pub(crate) use scan::{Visitor, scan};
 pub(crate) use tree::{Tree, footprint};
 

@@ -11,7 +11,7 @@ use longreach_protocol::{
 use nix::unistd::symlinkat;
 
 use super::Permit;
-use super::inventory::Inventory;
+use super::inventory::{Inventory, fingerprint};
 use crate::fs::{self, Anchor, Tree, Visitor};
 use crate::platform;
 
@@ -47,7 +47,7 @@ impl Doomed {
             entries: inventory.tree.entries().len() as u64,
             bytes: inventory.tree.bytes(),
             concern,
-            fingerprint: inventory.fingerprint(&anchor.real_path(), concern),
+            fingerprint: fingerprint(&anchor.real_path(), concern, inventory.tree.entries()),
         };
         Self { anchor, tree: Arc::new(inventory.tree), removal, obstacle: inventory.obstacle }
     }

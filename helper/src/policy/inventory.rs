@@ -87,19 +87,23 @@ impl Inventory {
             *entry.name == *b".git" || marks[depth] == BARE_REPOSITORY.len()
         })
     }
+}
 
-    pub(super) fn fingerprint(&self, real_path: &Path, concern: Option<Concern>) -> Fingerprint {
-        let mut facts = std::io::BufWriter::with_capacity(64 << 10, blake3::Hasher::new());
-        let mut add = |bytes: &[u8]| std::io::Write::write_all(&mut facts, bytes).expect("hashing");
-        add(real_path.as_os_str().as_encoded_bytes());
-        add(&[0, concern.map_or(0, |concern| concern as u8 + 1)]);
-        for Entry { depth, name, metadata, .. } in self.tree.entries() {
-            add(name);
-            add(&[0, metadata.kind as u8]);
-            add(&depth.to_be_bytes());
-            add(&metadata.identity.device.to_be_bytes());
-            add(&metadata.identity.inode.to_be_bytes());
-        }
-        facts.into_inner().expect("hashing").finalize().into()
+pub(super) fn fingerprint<'a>(
+    real_path: &Path,
+    concern: Option<Concern>,
+    entries: impl IntoIterator<Item = &'a Entry>,
+) -> Fingerprint {
+    let mut facts = std::io::BufWriter::with_capacity(64 << 10, blake3::Hasher::new());
+    let mut add = |bytes: &[u8]| std::io::Write::write_all(&mut facts, bytes).expect("hashing");
+    add(real_path.as_os_str().as_encoded_bytes());
+    add(&[0, concern.map_or(0, |concern| concern as u8 + 1)]);
+    for Entry { depth, name, metadata, .. } in entries {
+        add(name);
+        add(&[0, metadata.kind as u8]);
+        add(&depth.to_be_bytes());
+        add(&metadata.identity.device.to_be_bytes());
+        add(&metadata.identity.inode.to_be_bytes());
     }
+    facts.into_inner().expect("hashing").finalize().into()
 }

@@ -1,11 +1,12 @@
 //! The one place that decides whether something of the user's may be taken away.
 //!
-//! Only a [`Doomed`] tree can be removed or set aside, only [`Policy::plan`] makes one, and acting
-//! on it takes the [`Permit`] that only [`authorize`] gives.
+//! Only a [`Doomed`] tree or a mirror's [`Surplus`] can be removed, only this module makes them, and
+//! acting on them takes the [`Permit`] that only [`authorize`] gives.
 
 mod doomed;
 mod inventory;
 mod project;
+mod surplus;
 mod temporary;
 
 use std::collections::{HashMap, HashSet};
@@ -17,6 +18,7 @@ use inventory::Inventory;
 use longreach_protocol::ops::{Concern, Consent, Removal};
 use longreach_protocol::{Code, Error, Kind, MAX_MESSAGE, Result};
 pub(crate) use project::{Project, protected};
+pub(crate) use surplus::Surplus;
 use temporary::TemporaryRoots;
 
 use crate::dispatch::Context;

@@ -83,10 +83,13 @@ impl Project {
         self.control.contains(identity)
     }
 
+    /// Fails if this can never be removed.
+    pub(crate) fn check_pillar(&self, identity: &Identity) -> Result<()> {
+        self.pillars.get(identity).map_or(Ok(()), |why| Err(protected(why)))
+    }
+
     pub(super) fn check_removal(&self, anchor: &Anchor, identity: Identity) -> Result<()> {
-        if let Some(why) = self.pillars.get(&identity) {
-            return Err(protected(why).at(&anchor.path));
-        }
+        self.check_pillar(&identity).map_err(|error| error.at(&anchor.path))?;
         if anchor.ancestors().iter().any(|above| self.is_control_path(above)) {
             let error = protected("it is in the project's Git directory");
             return Err(error.at(&anchor.path).hint("no option overrides this; use git itself"));

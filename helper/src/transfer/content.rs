@@ -6,6 +6,8 @@ use std::os::unix::fs::FileExt;
 
 use longreach_protocol::ops::Digest;
 use longreach_protocol::{CHUNK, Cancellation, Error, Metadata, Result};
+use rustix::buffer::spare_capacity;
+use rustix::io::{pread, retry_on_intr};
 
 use crate::platform;
 
@@ -71,20 +73,12 @@ impl<'a> BlockReader<'a> {
             let data = platform::next_data(self.file, self.offset);
             self.offset = data.map_or(end, |data| (data - data % BLOCK).clamp(self.offset, end));
         }
-        let mut block = vec![0; end.saturating_sub(self.offset).min(BLOCK) as usize];
-        let mut filled = 0;
-        while filled < block.len() {
-            match self.file.read_at(&mut block[filled..], self.offset + filled as u64) {
-                Ok(0) => block.truncate(filled),
-                Ok(length) => filled += length,
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                Err(error) => return Err(Error::io("read it", error)),
-            }
-        }
-        let offset = self.offset;
+        let (offset, length) = (self.offset, end.saturating_sub(self.offset).min(BLOCK));
+        let block = read_at(self.file, offset, length as usize)
+            .map_err(|error| Error::io("read it", error))?;
         self.hasher.block(offset, &block);
-        self.offset += filled as u64;
-        Ok((filled > 0).then_some((offset, block)))
+        self.offset += block.len() as u64;
+        Ok((!block.is_empty()).then_some((offset, block)))
     }
 
     /// Reads on to `end`, or to the end of the file, and gives the digest of all so far.
@@ -92,6 +86,19 @@ impl<'a> BlockReader<'a> {
         while self.next(end)?.is_some() {}
         Ok(self.hasher.digest(self.offset))
     }
+}
+
+/// `length` bytes, or fewer at the end of the file.
+pub(super) fn read_at(file: &File, offset: u64, length: usize) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(length);
+    while bytes.len() < length {
+        let position = offset.saturating_add(bytes.len() as u64);
+        if retry_on_intr(|| pread(file, spare_capacity(&mut bytes), position))? == 0 {
+            break;
+        }
+    }
+    bytes.truncate(length);
+    Ok(bytes)
 }
 
 /// How far to read a file. Kernel files claim to be empty; others are taken as long as they were

@@ -1,26 +1,28 @@
 //! The end of a transfer that reads, and that removes the source of a move.
 
-use std::fs::File;
+use std::path::Component;
 
 use longreach_protocol::ops::{
-    Demand, Digest, EntryId, Export, ExportReply, Offer, Outcome, Piece, Removal, Verb, Want,
+    ContentWant, Demand, Digest, EntryId, Export, ExportReply, Offer, Outcome, Piece, Removal,
+    Summary, Verb, Want,
 };
-use longreach_protocol::{Cancellation, Code, Effect, Error, Kind, Metadata, Result};
-use nix::fcntl::OFlag;
+use longreach_protocol::{ByteString, CHUNK, Code, Effect, Error, Kind, Result};
 
-use super::content::{BLOCK, BlockReader, extent};
 use super::manifest::{Manifest, OfferedTree};
+use super::sender::{Sender, Sent, changed, not_offered};
 use super::source::{SourceTree, Sources};
 use crate::channel::{Batcher, Inlet, Outlet};
 use crate::dispatch::Context;
-use crate::fs::{self, Cursor};
-use crate::platform;
+use crate::git::Ignored;
 use crate::policy::{self, Permit};
+use crate::{fs, parallel, platform};
 
 /// This many names of any length still leave room in the reply.
 const MAX_NAMES: usize = 1000;
 
-type Pieces<'a> = Batcher<'a, Piece, Offer>;
+/// So much content goes with the manifest, unasked. On most links it takes less than a round trip.
+const ENCLOSED_BYTES: usize = CHUNK;
+const ENCLOSED_ENTRIES: usize = 256;
 
 pub(super) struct Exporter<'a> {
     verb: Verb,
@@ -28,33 +30,38 @@ pub(super) struct Exporter<'a> {
     removals: Vec<Removal>,
     /// `None` while only planning.
     pub(super) permit: Option<Permit>,
-    cancellation: &'a Cancellation,
+    context: Context<'a>,
+    ledger: Ledger,
+}
+
+/// What a move has to know of the files that it has sent.
+#[derive(Clone)]
+struct Ledger {
     /// Change times from this second on prove nothing.
     recent: i64,
-    /// Files of a move whose metadata cannot vouch for them, and what was sent of each.
+    count: usize,
+    /// Those whose metadata cannot vouch for them.
     doubtful: Vec<(EntryId, Digest)>,
-    /// How many files have been sent whole.
-    sent: usize,
-    cursor: Option<(u32, Cursor)>,
+}
+
+impl Ledger {
+    fn note(&mut self, verb: Verb, file: EntryId, sent: Option<Sent>) {
+        let Some(Sent { metadata, digest }) = sent.filter(|_| verb == Verb::Move) else { return };
+        self.count += 1;
+        if metadata.hard_linked || metadata.changed.seconds >= self.recent {
+            self.doubtful.push((file, digest));
+        }
+    }
 }
 
 impl<'a> Exporter<'a> {
     pub(super) fn prepare(context: Context<'a>, export: &Export) -> Result<Self> {
-        let recent = fs::recent_seconds();
+        let ledger = Ledger { recent: fs::recent_seconds(), count: 0, doubtful: Vec::new() };
         let sources = Sources::gather(context, export)?;
         let doomed = sources.trees.iter().filter_map(|source| source.doomed.as_ref());
         let removals: Vec<_> = doomed.map(|doomed| doomed.removal.clone()).collect();
-        Ok(Self {
-            verb: export.verb,
-            permit: policy::authorize(&removals, &export.consent)?,
-            sources,
-            removals,
-            cancellation: context.cancellation,
-            recent,
-            doubtful: Vec::new(),
-            sent: 0,
-            cursor: None,
-        })
+        let permit = policy::authorize(&removals, &export.consent)?;
+        Ok(Self { verb: export.verb, permit, sources, removals, context, ledger })
     }
 
     /// Checks the sources whose content is to be sent, which leaves out those already renamed.
@@ -69,43 +76,103 @@ impl<'a> Exporter<'a> {
             ancestors: source.anchor.ancestors(),
             tree: source.tree.clone(),
         });
-        Manifest {
-            trees: trees.collect(),
+        let summary = Summary {
             machine: platform::machine(),
             expanded: self.sources.expanded,
             rehearsal: self.permit.is_none(),
-        }
+            has_problems: self.sources.problems.count > 0,
+            enclosure: None,
+        };
+        Manifest { trees: trees.collect(), summary, is_from_afar: false }
     }
 
+    /// The content of all files of `manifest`, if that is little and can be read.
+    pub(super) fn enclose(&mut self, manifest: &Manifest) -> Option<Vec<Piece>> {
+        let trees = || manifest.trees.iter().map(|offered| &offered.tree);
+        if self.permit.is_none()
+            || trees().map(|tree| tree.entries().len()).sum::<usize>() > ENCLOSED_ENTRIES
+            || trees().map(|tree| tree.bytes()).fold(0, u64::saturating_add) > ENCLOSED_BYTES as u64
+        {
+            return None;
+        }
+        let mut sender = Sender::new(self.verb, &self.sources.trees, self.context.cancellation);
+        // Kernel files, and those that have grown, are larger than they said.
+        let (mut pieces, mut room, mut ledger) =
+            (Vec::new(), 2 * ENCLOSED_BYTES, self.ledger.clone());
+        for file in manifest.files() {
+            let sent = sender.send(&ContentWant::all(file), |piece| {
+                room = room.checked_sub(piece.weight()).ok_or_else(changed)?;
+                pieces.push(piece);
+                Ok(())
+            });
+            ledger.note(self.verb, file, sent.ok()?);
+        }
+        self.ledger = ledger;
+        Some(pieces)
+    }
+
+    /// Answers wants until the importer has ended.
     pub(super) fn serve(
         mut self,
         mut demands: impl Inlet<Demand>,
         offers: &dyn Outlet<Offer>,
     ) -> Result<ExportReply> {
-        let mut pieces = Batcher::new(offers, Offer::Content);
+        let (verb, Context { account, cancellation, .. }) = (self.verb, self.context);
+        let Sources { trees, problems, .. } = &mut self.sources;
+        let new_sender = || Sender::new(verb, trees, cancellation);
+        let (mut sender, mut ignored) = (new_sender(), None);
+        let mut pieces = Batcher::new(offers, Offer::Answers);
         let stored = loop {
             let wants = match demands.recv()? {
                 Demand::Wants(wants) => wants,
                 Demand::Finish { stored } => break stored,
             };
-            for want in wants {
-                let Err(error) = self.answer(&want, &mut pieces) else { continue };
-                if matches!(error.code, Code::Cancelled | Code::Protocol) {
-                    return Err(error);
-                }
-                let error = error.at(self.path(want.file));
-                pieces.push(Piece::Failed, 1)?;
-                if self.verb == Verb::Copy {
-                    self.sources.problems.push(error);
-                    continue;
-                }
-                // The importer gives up when it sees the failure, and first clears up after itself.
-                pieces.flush()?;
-                while demands.recv().is_ok() {}
-                return Err(error);
+            let is_same = |sender: &mut Sender, want: &Want| matches!(want, Want::Content(want) if verb == Verb::Copy && sender.is_same(want, &account.digests));
+            let sameness =
+                parallel::map(&wants, comparing_threads(trees, &wants), new_sender, is_same);
+            for (want, is_same) in wants.into_iter().zip(sameness) {
+                let mut push = |piece: Piece| {
+                    let weight = piece.weight();
+                    pieces.push(piece, weight)
+                };
+                let piece =
+                    match want {
+                        _ if is_same => Piece::Same,
+                        Want::Outline(file, cut) => sender.outline(file, cut),
+                        Want::Ignored { tree, relative, is_directory } => Piece::Ignored(
+                            is_ignored(trees, &mut ignored, tree, &relative, is_directory)?,
+                        ),
+                        Want::Content(want) => match sender.send(&want, &mut push) {
+                            Ok(sent) => {
+                                self.ledger.note(verb, want.file, sent);
+                                continue;
+                            }
+                            Err(error)
+                                if matches!(error.code, Code::Cancelled | Code::Protocol) =>
+                            {
+                                return Err(error);
+                            }
+                            Err(error) if verb == Verb::Copy => {
+                                problems.push(error.at(sender.path(want.file)));
+                                Piece::Failed
+                            }
+                            // The importer gives up when it sees the failure, and first clears up after itself.
+                            Err(error) => {
+                                push(Piece::Failed)?;
+                                pieces.flush()?;
+                                while demands.recv().is_ok() {}
+                                return Err(error.at(sender.path(want.file)));
+                            }
+                        },
+                    };
+                push(piece)?;
             }
             pieces.flush()?;
         };
+        self.finish(stored)
+    }
+
+    pub(super) fn finish(mut self, stored: bool) -> Result<ExportReply> {
         if stored && self.verb == Verb::Move {
             self.remove_sources()?;
         }
@@ -118,81 +185,6 @@ impl<'a> Exporter<'a> {
             filtered,
             problems,
         })
-    }
-
-    fn path(&self, file: EntryId) -> std::path::PathBuf {
-        let source = &self.sources.trees[file.tree as usize];
-        source.tree.path(&source.anchor.path, file.index as usize)
-    }
-
-    /// Opens a file of the manifest. Nothing else can be asked for.
-    fn open(&mut self, id: EntryId) -> Result<(File, Metadata)> {
-        let index = id.index as usize;
-        let source = self.sources.trees.get(id.tree as usize);
-        let entry = source.and_then(|source| source.tree.entries().get(index));
-        let Some((source, entry)) =
-            source.zip(entry.filter(|entry| entry.metadata.kind == Kind::File))
-        else {
-            return Err(Error::protocol("a request for something that was not offered"));
-        };
-        let cursor = match &mut self.cursor {
-            Some((tree, cursor)) if *tree == id.tree => cursor,
-            other => &mut other.insert((id.tree, Cursor::new(source.anchor.open_parent()?))).1,
-        };
-        let opened =
-            cursor.scanned(&source.tree, source.tree.parent(index)).and_then(|directory| {
-                let file = fs::open(directory, entry.name.as_path(), OFlag::O_RDONLY)?;
-                fs::metadata(&file).map(|metadata| (file, metadata))
-            });
-        let (file, now) = opened.map_err(|error| Error::io("read it", error))?;
-        if now.kind != Kind::File
-            || (self.verb == Verb::Move && !is_same_state(&entry.metadata, &now))
-        {
-            return Err(changed());
-        }
-        Ok((file, now))
-    }
-
-    fn answer(&mut self, want: &Want, pieces: &mut Pieces) -> Result<()> {
-        let (file, metadata) = self.open(want.file)?;
-        let (end, cancellation) = (extent(&metadata), self.cancellation);
-        let from_start = || BlockReader::new(&file, &metadata, cancellation);
-        if let Some(existing) = want.existing
-            && from_start().digest_to(end)? == existing
-        {
-            return pieces.push(Piece::Same, 1);
-        }
-        if !want.fetch {
-            return pieces.push(Piece::Differs, 1);
-        }
-
-        let mut reader = from_start();
-        if let Some((length, prefix)) = want.prefix
-            && (length == metadata.size || (length < metadata.size && length % BLOCK == 0))
-            && reader.digest_to(length)? != prefix
-        {
-            reader = from_start();
-        }
-        pieces.push(Piece::Begin { metadata, kept: reader.offset }, 64)?;
-        while let Some((offset, bytes)) = reader.next(end)? {
-            let weight = bytes.len();
-            pieces.push(Piece::Block { offset, bytes: bytes.into() }, weight)?;
-        }
-        let (size, digest) = (reader.offset, reader.hasher.digest(reader.offset));
-
-        // If the file was written to meanwhile, what was read may be a mix that never existed. A
-        // second reading tells that from a log that has only grown.
-        let after = fs::metadata(&file).map_err(|error| Error::io("read it", error))?;
-        if !is_same_state(&metadata, &after) && from_start().digest_to(size)? != digest {
-            return Err(changed());
-        }
-        if self.verb == Verb::Move
-            && (metadata.hard_linked || metadata.changed.seconds >= self.recent)
-        {
-            self.doubtful.push((want.file, digest));
-        }
-        self.sent += 1;
-        pieces.push(Piece::End { size, digest }, 48)
     }
 
     /// Removes every source, or none if any has changed.
@@ -208,28 +200,28 @@ impl<'a> Exporter<'a> {
             .iter()
             .filter(|source| source.doomed.is_some())
             .flat_map(|source| source.tree.entries());
-        if owed.filter(|entry| entry.metadata.kind == Kind::File).count() != self.sent {
+        if owed.filter(|entry| entry.metadata.kind == Kind::File).count() != self.ledger.count {
             return Err(Error::protocol(
                 "word that it has stored files that it never asked for; the source stays",
             ));
         }
-        for (id, digest) in std::mem::take(&mut self.doubtful) {
-            let now = self.open(id).and_then(|(file, metadata)| {
-                BlockReader::new(&file, &metadata, self.cancellation).digest_to(extent(&metadata))
-            });
-            self.cancellation.check().map_err(stays)?;
+        let cancellation = self.context.cancellation;
+        let mut sender = Sender::new(self.verb, &self.sources.trees, cancellation);
+        for (id, digest) in std::mem::take(&mut self.ledger.doubtful) {
+            let now = sender.digest(id);
+            cancellation.check().map_err(stays)?;
             if now != Ok(digest) {
-                return Err(stays(changed().at(self.path(id))));
+                return Err(stays(changed().at(sender.path(id))));
             }
         }
         let permit =
             self.permit.as_ref().ok_or_else(|| Error::protocol("a commit to a mere plan"))?;
         let all = || self.sources.trees.iter().flat_map(|source| &source.doomed);
-        all().try_for_each(|doomed| doomed.check_unchanged(self.cancellation)).map_err(stays)?;
+        all().try_for_each(|doomed| doomed.check_unchanged(cancellation)).map_err(stays)?;
 
         let mut asides = Vec::new();
         for doomed in all() {
-            match doomed.set_aside(permit, self.cancellation) {
+            match doomed.set_aside(permit, cancellation) {
                 Ok(aside) => asides.push(aside),
                 Err(error) => {
                     return Err(asides
@@ -246,14 +238,28 @@ impl<'a> Exporter<'a> {
     }
 }
 
-fn changed() -> Error {
-    Error::new(Code::Stale, "it changed during the transfer")
+fn comparing_threads(trees: &[SourceTree], wants: &[Want]) -> usize {
+    let sizes = wants.iter().filter_map(|want| match want {
+        Want::Content(ContentWant { file, existing: Some(_), .. }) => Some(
+            trees.get(file.tree as usize)?.tree.entries().get(file.index as usize)?.metadata.size,
+        ),
+        _ => None,
+    });
+    parallel::for_reading(sizes.clone().count(), sizes.fold(0, u64::saturating_add))
 }
 
-fn is_same_state(before: &Metadata, after: &Metadata) -> bool {
-    // Removing another name of the file moves its change time.
-    let state = |of: &Metadata| {
-        (of.identity, of.size, of.modified, (!before.hard_linked).then_some(of.changed))
-    };
-    state(before) == state(after)
+/// Whether the rules of a tree cover a path that need not exist. `rules` keeps the latest tree's.
+fn is_ignored(
+    trees: &[SourceTree],
+    rules: &mut Option<(u32, Ignored)>,
+    tree: u32,
+    relative: &ByteString,
+    is_directory: bool,
+) -> Result<bool> {
+    let is_below = !relative.is_empty()
+        && relative.as_path().components().all(|name| matches!(name, Component::Normal(_)));
+    let source = trees.get(tree as usize).filter(|_| is_below).ok_or_else(not_offered)?;
+    rules.take_if(|(latest, _)| *latest != tree);
+    let (_, rules) = rules.get_or_insert_with(|| (tree, Ignored::new(source.anchor.real_path())));
+    Ok(rules.covers(relative.as_path(), is_directory))
 }

@@ -4,18 +4,19 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use longreach_protocol::ops::{
-    Consent, Counts, Import, ImportOutput, ImportReply, Offer, Outcome, Piece, PlannedChange,
-    PlannedEntry, Progress, Remarks, TransferEvent, Verb,
+    Consent, Counts, Import, ImportOutput, ImportReply, Offer, Outcome, Piece, Progress, Remarks,
+    TransferEvent,
 };
-use longreach_protocol::{ByteString, Cancellation, Code, Entry, Error, Kind, Result};
+use longreach_protocol::{Code, Entry, Error, Kind, Result};
 
+use super::conversation::{Conversation, Enclosure};
 use super::manifest::Manifest;
 use super::survey::{self, Action, Survey};
-use super::wants::{self, Pass};
-use super::writer;
-use crate::channel::{Batcher, Inlet, Outlet, join, with_ticker};
+use super::wants::{self, Asker, Pass};
+use super::{mirror, rehearsal, writer};
+use crate::channel::{Batcher, Inlet, Outlet, with_ticker};
 use crate::dispatch::Context;
-use crate::policy::{self, Permit};
+use crate::policy::{self, Permit, Policy, Surplus};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -27,6 +28,14 @@ pub(super) struct Tally {
     pub(super) notes: Remarks,
     /// Whether anything under a final name has changed.
     pub(super) changed: bool,
+    /// Whether the exporter could not take something. Its own reply says what.
+    pub(super) source_failed: bool,
+}
+
+impl Tally {
+    fn is_whole(&self) -> bool {
+        !self.source_failed && self.problems.count == 0
+    }
 }
 
 /// What writing `entry` adds to the counts.
@@ -42,57 +51,37 @@ pub(super) fn count(entry: &Entry, action: Action) -> Counts {
     }
 }
 
-/// The exporter's answers, one piece at a time.
-pub(super) struct Answers<'a> {
-    offers: Box<dyn Inlet<Offer> + 'a>,
-    pieces: std::vec::IntoIter<Piece>,
-}
-
-impl Answers<'_> {
-    pub(super) fn next(&mut self) -> Result<Piece> {
-        loop {
-            if let Some(piece) = self.pieces.next() {
-                return Ok(piece);
-            }
-            let Offer::Content(pieces) = self.offers.recv()? else { return Err(out_of_order()) };
-            self.pieces = pieces.into_iter();
-        }
-    }
-}
-
-pub(super) fn out_of_order() -> Error {
-    Error::protocol("content out of order")
-}
-
 pub(super) struct Importer<'a> {
-    verb: Verb,
-    dry_run: bool,
+    import: &'a Import,
     pub(super) survey: Survey,
+    enclosure: Option<Enclosure>,
     outcome: Outcome,
     /// `None` while only planning.
     pub(super) permit: Option<Permit>,
     pub(super) tally: Tally,
-    pub(super) cancellation: &'a Cancellation,
+    pub(super) context: Context<'a>,
 }
 
 impl<'a> Importer<'a> {
     pub(super) fn prepare(
         context: Context<'a>,
-        import: &Import,
-        manifest: Manifest,
+        import: &'a Import,
+        mut manifest: Manifest,
     ) -> Result<Self> {
         let survey = Survey::take(context, import, &manifest)?;
         let replaced = survey.trees.iter().flat_map(|placed| &placed.replaced);
         let removals: Vec<_> = replaced.map(|doomed| doomed.removal.clone()).collect();
-        let permit = policy::authorize(&removals, &import.consent)?.filter(|_| !manifest.rehearsal);
+        let permit =
+            policy::authorize(&removals, &import.consent)?.filter(|_| !manifest.summary.rehearsal);
+        let enclosure = manifest.summary.enclosure.take();
         Ok(Self {
-            verb: import.verb,
-            dry_run: import.consent == Consent::DryRun,
+            import,
             survey,
-            outcome: Outcome { removals, applied: permit.is_some() },
+            enclosure: enclosure.map(|pieces| Enclosure::new(pieces, manifest.files())),
+            outcome: Outcome { removals, applied: false },
             permit,
-            tally: Tally::default(),
-            cancellation: context.cancellation,
+            tally: Tally { source_failed: manifest.summary.has_problems, ..Tally::default() },
+            context,
         })
     }
 
@@ -101,19 +90,14 @@ impl<'a> Importer<'a> {
         offers: impl Inlet<Offer>,
         output: &dyn Outlet<ImportOutput>,
     ) -> Result<ImportReply> {
-        let mut answers =
-            Some(Answers { offers: Box::new(offers), pieces: Vec::new().into_iter() });
-        let mut tally = std::mem::take(&mut self.tally);
-        let result =
-            self.check_guarded(&mut answers, output, &mut tally).and_then(|()| match self.permit {
-                Some(_) => self.write(&mut answers, output, &mut tally),
-                None => self.rehearse(&mut answers, output, &mut tally),
-            });
-        self.tally = tally;
+        let mut conversation =
+            Conversation::new(offers, self.enclosure.take(), output, self.context.cancellation);
+        let result = self.converse(&mut conversation);
+        drop(conversation);
         result.map_err(|error| self.abandon(error))?;
         let Tally { counts, problems, notes, .. } = self.tally;
         Ok(ImportReply {
-            outcome: self.outcome,
+            outcome: Outcome { applied: self.permit.is_some(), ..self.outcome },
             path: self.survey.path.into(),
             counts,
             problems,
@@ -126,147 +110,108 @@ impl<'a> Importer<'a> {
         crate::mkdir::take_back(&self.survey.created, error).after_changes(self.tally.changed)
     }
 
-    /// Sends the wants of `pass` from another thread, while `consume` takes their answers.
-    fn exchange(
-        &self,
-        pass: Pass,
-        answers: &mut Option<Answers>,
-        output: &dyn Outlet<ImportOutput>,
-        consume: impl FnOnce(&mut Answers) -> Result<()>,
-    ) -> Result<()> {
-        let (survey, cancellation) = (&self.survey, self.cancellation);
-        let mut taken = answers.take().expect("no exchange follows a failed one");
-        if wants::files(survey, pass).next().is_none() {
-            return consume(answers.insert(taken));
+    fn converse(&mut self, conversation: &mut Conversation) -> Result<()> {
+        self.check_guarded(conversation)?;
+        let surplus = self.plan_mirror(conversation)?;
+        if self.permit.is_some() {
+            self.write(conversation, &surplus)?;
+        } else if self.import.consent == Consent::DryRun {
+            let asker = Asker::new(&self.survey, self.context);
+            self.tally.counts +=
+                rehearsal::count_changes(self.import.verb, &self.survey, &asker, conversation)?;
+            self.tally.counts.removed = surplus.iter().map(|surplus| surplus.summary.entries).sum();
         }
-        std::thread::scope(|scope| {
-            let asking = scope.spawn(|| wants::send(survey, pass, output, cancellation));
-            let consumed = {
-                // Whatever ends the consumer, a panic included, must wake a blocked asker.
-                let mut stop = StopOnDrop(Some(cancellation));
-                let consumed = consume(&mut taken);
-                if consumed.is_ok() {
-                    stop.0 = None;
-                }
-                consumed.map(|()| taken)
-            };
-            *answers = Some(consumed?);
-            join(asking)
-        })
+        if self.import.destination.mirror.is_some() && !self.tally.is_whole() {
+            let note = Error::new(
+                Code::Incomplete,
+                "nothing is removed, since not all of the source can be copied",
+            );
+            self.tally.notes.push(note.at(&self.survey.path));
+        }
+        Ok(())
     }
 
     /// Git control paths may be part of a copy only if it leaves them as they are.
-    fn check_guarded(
-        &self,
-        answers: &mut Option<Answers>,
-        output: &dyn Outlet<ImportOutput>,
-        tally: &mut Tally,
-    ) -> Result<()> {
-        self.exchange(Pass::Guarded, answers, output, |answers| {
-            for (placed, file) in wants::files(&self.survey, Pass::Guarded) {
-                let Piece::Same = answers.next()? else {
-                    return Err(survey::git_control_path(&placed.path_of(file.index as usize)));
-                };
-                tally.counts.unchanged += 1;
-            }
-            Ok(())
-        })
-    }
-
-    /// Counts what would be done.
-    fn rehearse(
-        &self,
-        answers: &mut Option<Answers>,
-        output: &dyn Outlet<ImportOutput>,
-        tally: &mut Tally,
-    ) -> Result<()> {
-        if !self.dry_run {
+    fn check_guarded(&mut self, conversation: &mut Conversation) -> Result<()> {
+        let mut guarded = wants::files(&self.survey, Pass::Guarded).peekable();
+        if guarded.peek().is_none() {
             return Ok(());
         }
-        let mut changing = Vec::new();
-        self.exchange(Pass::Compare, answers, output, |answers| {
-            for placed in &self.survey.trees {
-                for (index, (entry, slot)) in
-                    placed.tree.entries().iter().zip(&placed.slots).enumerate()
-                {
-                    let compared = Pass::Compare.covers(entry.metadata.kind, *slot);
-                    let action = match compared.then(|| answers.next()).transpose()? {
-                        None if Pass::Guarded.covers(entry.metadata.kind, *slot) => continue,
-                        Some(Piece::Failed) => continue,
-                        Some(Piece::Same) => Action::Keep,
-                        Some(Piece::Differs) | None => slot.action,
-                        Some(_) => return Err(out_of_order()),
+        conversation.exchange(
+            Asker::new(&self.survey, self.context).wants(Pass::Guarded),
+            |answers| {
+                for file in guarded {
+                    let Piece::Same = answers.next()? else {
+                        return Err(survey::git_control_path(&file.placed.path_of(file.index())));
                     };
-                    tally.counts += count(entry, action);
-                    let change = match action {
-                        Action::Keep => slot.outdated.then_some(PlannedChange::Update),
-                        Action::Replace | Action::Compare => Some(PlannedChange::Replace),
-                        Action::Create | Action::Fill => Some(PlannedChange::Create),
-                    };
-                    tally.counts.updated += u64::from(change == Some(PlannedChange::Update));
-                    changing.extend(
-                        change
-                            .filter(|_| self.verb == Verb::Copy)
-                            .map(|change| (placed, index, change)),
-                    );
+                    self.tally.counts.unchanged += 1;
                 }
-            }
-            Ok(())
-        })?;
-        // Not sent during the exchange, where waiting behind the wants would stall their answers.
-        let mut planned =
-            Batcher::new(output, |entries| ImportOutput::Event(TransferEvent::Planned(entries)));
-        for (placed, index, change) in changing {
-            let (path, kind) = (
-                ByteString::from(placed.path_of(index)),
-                placed.tree.entries()[index].metadata.kind,
-            );
-            let weight = path.len() + 8;
-            planned.push(PlannedEntry { path, kind, change }, weight)?;
-        }
-        planned.flush()
+                Ok(())
+            },
+        )
     }
 
-    fn write(
-        &mut self,
-        answers: &mut Option<Answers>,
-        output: &dyn Outlet<ImportOutput>,
-        tally: &mut Tally,
-    ) -> Result<()> {
+    /// Finds and reports what a mirror is to remove. Without consent to that, nothing is copied either.
+    fn plan_mirror(&mut self, conversation: &mut Conversation) -> Result<Vec<Surplus>> {
+        let destination = &self.import.destination;
+        let Some(selection) = destination.mirror.as_ref().filter(|_| self.tally.is_whole()) else {
+            return Ok(Vec::new());
+        };
+        let (mut policy, mut all) =
+            (Policy::new(self.context, destination.workspace.as_path()), Vec::new());
+        for tree in (0..).zip(&self.survey.trees) {
+            all.extend(mirror::plan(self.context, &mut policy, tree, selection, conversation)?);
+        }
+        let summaries: Vec<_> = all.iter().map(|surplus| surplus.summary.clone()).collect();
+        self.permit = self.permit.take().and(policy::authorize(&summaries, &self.import.consent)?);
+        let mut plan = Batcher::new(conversation.output, |removals| {
+            ImportOutput::Event(TransferEvent::Surplus(removals))
+        });
+        for removal in all.iter().flat_map(Surplus::removals) {
+            let weight = removal.path.len() + 64;
+            plan.push(removal, weight)?;
+        }
+        plan.flush().map(|()| all)
+    }
+
+    fn write(&mut self, conversation: &mut Conversation, surplus: &[Surplus]) -> Result<()> {
         if self.survey.trees.iter().all(|placed| placed.slots.is_empty()) {
             return Ok(());
         }
         let container = self.survey.create_container()?;
-        let size = |(placed, file): (&survey::PlacedTree, longreach_protocol::ops::EntryId)| {
-            placed.tree.entries()[file.index as usize].metadata.size
-        };
-        let total = wants::files(&self.survey, Pass::Fetch).map(size).fold(0, u64::saturating_add);
+        let (survey, tally, output) = (&self.survey, &mut self.tally, conversation.output);
+        let total =
+            wants::files(survey, Pass::Fetch).map(|file| file.size()).fold(0, u64::saturating_add);
         let done = AtomicU64::new(0);
         let report = || {
             let progress = Progress { done: done.load(Relaxed), total };
             output.send(ImportOutput::Event(TransferEvent::Progress(progress))).ok();
         };
         let job = writer::Job {
-            verb: self.verb,
-            survey: &self.survey,
+            verb: self.import.verb,
+            survey,
             container,
             permit: self.permit.as_ref().expect("only a permitted import writes"),
-            cancellation: self.cancellation,
+            cancellation: self.context.cancellation,
             done: &done,
         };
+        let mut asker = Asker::new(survey, self.context);
         with_ticker(PROGRESS_INTERVAL, report, || {
-            self.exchange(Pass::Fetch, answers, output, |answers| {
-                writer::write(&job, answers, tally)
-            })
-        })
-    }
-}
-
-struct StopOnDrop<'a>(Option<&'a Cancellation>);
-
-impl Drop for StopOnDrop<'_> {
-    fn drop(&mut self) {
-        self.0.inspect(|cancellation| cancellation.cancel());
+            asker.compare_outlines(conversation)?;
+            conversation
+                .exchange(asker.wants(Pass::Fetch), |answers| writer::write(&job, answers, tally))
+        })?;
+        if surplus.is_empty() || !tally.is_whole() {
+            return Ok(());
+        }
+        for surplus in surplus {
+            surplus.remove(job.permit, job.cancellation)?;
+            tally.counts.removed += surplus.summary.entries;
+            tally.changed = true;
+        }
+        // Removal has moved the times of directories.
+        writer::attributes::settle_kept(&job, tally);
+        Ok(())
     }
 }
 

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
-use longreach_protocol::ops::Offer;
-use longreach_protocol::{ByteString, Error, Identity, Result};
+use longreach_protocol::ops::{EntryId, Offer, Summary};
+use longreach_protocol::{ByteString, Error, Identity, Kind, Result};
 
 use crate::channel::{Batcher, Inlet, Outlet};
 use crate::fs::{Tree, footprint};
@@ -10,12 +10,12 @@ use crate::memory::Budget;
 /// The memory that each tree takes, apart from its entries.
 pub(super) const TREE_FOOTPRINT: usize = 1024;
 
-/// Everything that a transfer is to bring. See [`Offer`] for the fields.
+/// Everything that a transfer is to bring.
 pub(super) struct Manifest {
     pub(super) trees: Vec<OfferedTree>,
-    pub(super) machine: Option<String>,
-    pub(super) expanded: bool,
-    pub(super) rehearsal: bool,
+    pub(super) summary: Summary,
+    /// Its content has a link to cross.
+    pub(super) is_from_afar: bool,
 }
 
 pub(super) struct OfferedTree {
@@ -25,9 +25,18 @@ pub(super) struct OfferedTree {
 }
 
 impl Manifest {
+    /// Its regular files, in order.
+    pub(super) fn files(&self) -> impl Iterator<Item = EntryId> {
+        (0..).zip(&self.trees).flat_map(|(tree, offered)| {
+            let files = (0..)
+                .zip(offered.tree.entries())
+                .filter(|(_, entry)| entry.metadata.kind == Kind::File);
+            files.map(move |(index, _)| EntryId { tree, index })
+        })
+    }
+
     pub(super) fn send(self, outlet: &dyn Outlet<Offer>) -> Result<()> {
-        let Self { trees, machine, expanded, rehearsal } = self;
-        for OfferedTree { name, ancestors, tree } in trees {
+        for OfferedTree { name, ancestors, tree } in self.trees {
             outlet.send(Offer::Tree { name, ancestors })?;
             let mut batcher = Batcher::new(outlet, Offer::Entries);
             tree.entries()
@@ -35,7 +44,7 @@ impl Manifest {
                 .try_for_each(|entry| batcher.push(entry.clone(), entry.weight()))?;
             batcher.flush()?;
         }
-        outlet.send(Offer::ManifestEnd { machine, expanded, rehearsal })
+        outlet.send(Offer::ManifestEnd(self.summary))
     }
 
     pub(super) fn receive(inlet: &mut impl Inlet<Offer>) -> Result<Self> {
@@ -53,7 +62,7 @@ impl Manifest {
                         tree.push(entry)?;
                     }
                 }
-                (Offer::ManifestEnd { machine, expanded, rehearsal }, _) if is_whole => {
+                (Offer::ManifestEnd(summary), _) if is_whole => {
                     let trees = trees
                         .into_iter()
                         .map(|(name, ancestors, tree)| OfferedTree {
@@ -62,7 +71,7 @@ impl Manifest {
                             tree: tree.into(),
                         })
                         .collect();
-                    return Ok(Self { trees, machine, expanded, rehearsal });
+                    return Ok(Self { trees, summary, is_from_afar: true });
                 }
                 _ => return Err(Error::protocol("a manifest out of order")),
             }

@@ -2,11 +2,17 @@
 
 mod batch;
 mod content;
+mod conversation;
+mod delta;
+mod digests;
 mod exporter;
 mod glob;
 mod importer;
 mod manifest;
+mod mirror;
+mod rehearsal;
 mod rename;
+mod sender;
 mod source;
 mod staging;
 mod survey;
@@ -23,6 +29,7 @@ use longreach_protocol::{Code, Error, Operation, Result};
 
 use crate::channel::{Outlet, Queue, join};
 use crate::dispatch::{Context, Handle, Stream};
+pub(crate) use digests::Digests;
 use exporter::Exporter;
 use importer::Importer;
 use manifest::Manifest;
@@ -30,16 +37,24 @@ use manifest::Manifest;
 impl Handle for Export {
     fn handle(self, context: Context, mut stream: Stream<Self>) -> Result<ExportReply> {
         stream.output.get_mut().expect_relay();
-        let exporter = Exporter::prepare(context, &self)?;
+        let mut exporter = Exporter::prepare(context, &self)?;
         exporter.check_transferable()?;
-        exporter.manifest().send(&stream.output)?;
-        exporter.serve(stream.input, &stream.output)
+        let mut manifest = exporter.manifest();
+        manifest.summary.enclosure =
+            self.may_enclose.then(|| exporter.enclose(&manifest)).flatten();
+        // A move has yet to hear that its source can go.
+        let is_done = manifest.summary.enclosure.is_some() && self.verb == Verb::Copy;
+        manifest.send(&stream.output)?;
+        if is_done { exporter.finish(false) } else { exporter.serve(stream.input, &stream.output) }
     }
 }
 
 impl Handle for Import {
     fn handle(self, context: Context, mut stream: Stream<Self>) -> Result<ImportReply> {
         let manifest = Manifest::receive(&mut stream.input)?;
+        if manifest.summary.enclosure.is_none() {
+            stream.output.get_mut().report_rate(u64::MAX);
+        }
         Importer::prepare(context, &self, manifest)?.run(stream.input, &stream.output)
     }
 }

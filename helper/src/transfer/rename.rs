@@ -46,7 +46,7 @@ pub(super) fn rename_all(exporter: &mut Exporter, importer: &mut Importer) -> Re
                 (&parent, &anchor.name),
                 &container,
                 permit,
-                importer.cancellation,
+                importer.context.cancellation,
             ) {
                 // An overlay cannot rename a directory of its lower layer.
                 Err(error) if error.code == Code::CrossDevice => return Ok(false),

@@ -61,13 +61,19 @@ impl Sources {
     }
 
     fn for_copy(context: Context, source: &Source) -> Result<Self> {
-        let (mut sources, filter) = (Self::default(), PathFilter::new(&source.filter)?);
+        let (mut sources, filter) = (Self::default(), PathFilter::new(&source.selection.filter)?);
         for path in &source.paths {
             let missing = match Anchor::resolve(path.path.as_path())
                 .and_then(|anchor| anchor.metadata().map(|_| anchor))
             {
                 Ok(anchor) => {
-                    sources.add_copy(context, anchor, path.name(), &filter, source.gitignore)?;
+                    sources.add_copy(
+                        context,
+                        anchor,
+                        path.name(),
+                        &filter,
+                        source.selection.gitignore,
+                    )?;
                     continue;
                 }
                 Err(error) if error.code == Code::NotFound => error,
@@ -83,7 +89,7 @@ impl Sources {
                 let name = SourcePath { path: path.into(), literal_prefix: 0 }.name();
                 // The user has not picked these one by one, so the filters apply to them too.
                 if filter.admits(name.as_path(), anchor.metadata()?.kind == Kind::Directory) {
-                    sources.add_copy(context, anchor, name, &filter, source.gitignore)?;
+                    sources.add_copy(context, anchor, name, &filter, source.selection.gitignore)?;
                 } else {
                     sources.filtered += 1;
                 }

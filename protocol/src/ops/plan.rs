@@ -25,6 +25,8 @@ pub enum Concern {
     OutsideGitProject,
     /// A move would replace this directory, which is not empty.
     ReplacesDirectory,
+    /// A mirror would remove it.
+    NotInSource,
 }
 
 impl fmt::Display for Concern {
@@ -35,6 +37,7 @@ impl fmt::Display for Concern {
             Self::GitCheckFailed => "Git could not say whether it is tracked",
             Self::OutsideGitProject => "it is not in a Git project",
             Self::ReplacesDirectory => "it is not empty, and all that it holds would be lost",
+            Self::NotInSource => "the source does not have it",
         })
     }
 }

@@ -1,17 +1,12 @@
 //! Copy and move.
 //!
-//! The exporter sends a manifest. The importer checks all of it, then answers with a [`Want`] for
-//! each regular file, saying what it has already. The exporter answers the wants in order. Between
-//! machines the controller relays an [`Export`] to an [`Import`]; on one machine, [`Transfer`] runs
-//! both.
+//! Between machines the controller relays an [`Export`] to an [`Import`]; on one machine,
+//! [`Transfer`] runs both.
 
 use serde::{Deserialize, Serialize};
 
-use super::{Consent, Never, Operation, Outcome};
-use crate::{ByteString, Code, Effect, Entry, Error, Identity, Kind, Metadata};
-
-/// A BLAKE3 hash of a file's content, which does not depend on where its holes are.
-pub type Digest = [u8; 32];
+use super::{Consent, Demand, ImportOutput, Never, Offer, Operation, Outcome, Removal};
+use crate::{ByteString, Code, Effect, Error, Kind};
 
 /// Globs as in a `.gitignore`, relative to each tree's root.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -49,13 +44,19 @@ impl SourcePath {
     }
 }
 
+/// What a copy takes of its trees, and what a mirror may remove.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Selection {
+    pub filter: Filter,
+    /// Leave out `.git` and what Git ignores.
+    pub gitignore: bool,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Source {
     pub workspace: ByteString,
     pub paths: Vec<SourcePath>,
-    pub filter: Filter,
-    /// Leave out `.git` and what Git ignores.
-    pub gitignore: bool,
+    pub selection: Selection,
 }
 
 /// How the destination's path is meant.
@@ -77,85 +78,8 @@ pub struct Destination {
     /// The last component of each source, as a name or a glob. The exporter can place no other
     /// name in the destination directory.
     pub names: Vec<ByteString>,
-}
-
-/// From exporter to importer.
-#[derive(Debug, Serialize, Deserialize)]
-pub enum Offer {
-    /// The next entries of the manifest are a tree, which is below `ancestors`.
-    Tree {
-        name: ByteString,
-        ancestors: Vec<Identity>,
-    },
-    Entries(Vec<Entry>),
-    ManifestEnd {
-        /// Names the running kernel, within which identities can be compared.
-        machine: Option<String>,
-        /// A source was expanded as a glob.
-        expanded: bool,
-        /// The exporter is only planning, so the importer must be too.
-        rehearsal: bool,
-    },
-    Content(Vec<Piece>),
-}
-
-/// A part of the answer to a [`Want`].
-#[derive(Debug, Serialize, Deserialize)]
-pub enum Piece {
-    /// The importer's file has this content already.
-    Same,
-    /// It has not, and no content was asked for.
-    Differs,
-    /// Blocks follow, from `kept` on. What lies before is as the importer's prefix.
-    Begin {
-        metadata: Metadata,
-        kept: u64,
-    },
-    /// [`CHUNK`](crate::CHUNK) bytes, or the last of the file. Skipped blocks are holes.
-    Block {
-        offset: u64,
-        bytes: ByteString,
-    },
-    End {
-        size: u64,
-        digest: Digest,
-    },
-    /// The file could not be read, which the exporter's reply explains.
-    Failed,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct EntryId {
-    pub tree: u32,
-    pub index: u32,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Want {
-    pub file: EntryId,
-    /// The digest of the file that has the final name now.
-    pub existing: Option<Digest>,
-    /// The length and digest of what an interrupted transfer left.
-    pub prefix: Option<(u64, Digest)>,
-    /// Send the content if it differs. If not, only compare.
-    pub fetch: bool,
-}
-
-/// From controller to exporter.
-#[derive(Debug, Serialize, Deserialize)]
-pub enum Demand {
-    Wants(Vec<Want>),
-    /// The importer has ended well. If it `stored` everything durably, a move removes its source.
-    Finish {
-        stored: bool,
-    },
-}
-
-/// From importer to controller.
-#[derive(Debug, Serialize, Deserialize)]
-pub enum ImportOutput {
-    Wants(Vec<Want>),
-    Event(TransferEvent),
+    /// Afterwards, remove what this selects in each tree and the source lacks.
+    pub mirror: Option<Selection>,
 }
 
 /// What the user may want to see of a running transfer.
@@ -164,6 +88,8 @@ pub enum TransferEvent {
     Progress(Progress),
     /// What a copy's dry run would write.
     Planned(Vec<PlannedEntry>),
+    /// Part of a mirror's plan, which may be too long for a reply.
+    Surplus(Vec<Removal>),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -231,6 +157,10 @@ pub struct Counts {
     pub updated: u64,
     /// Bytes that an interrupted transfer had already brought.
     pub resumed_bytes: u64,
+    /// Bytes that were taken from the files that they replace, and so not sent.
+    pub reused_bytes: u64,
+    /// Entries that a mirror removed.
+    pub removed: u64,
 }
 
 impl std::ops::AddAssign for Counts {
@@ -244,6 +174,8 @@ impl std::ops::AddAssign for Counts {
         add(&mut self.unchanged, other.unchanged);
         add(&mut self.updated, other.updated);
         add(&mut self.resumed_bytes, other.resumed_bytes);
+        add(&mut self.reused_bytes, other.reused_bytes);
+        add(&mut self.removed, other.removed);
     }
 }
 
@@ -276,6 +208,8 @@ pub struct Export {
     pub verb: Verb,
     pub source: Source,
     pub consent: Consent,
+    /// The importer will ask for nothing but content, so a little can go with the manifest.
+    pub may_enclose: bool,
 }
 
 impl Operation for Export {

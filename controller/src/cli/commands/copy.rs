@@ -13,7 +13,7 @@ use crate::{CopyOptions, Error, Filter, Place};
 #[derive(clap::Args)]
 #[command(override_usage = "ctl copy [OPTIONS] <SRC>... <DEST>")]
 #[command(
-    after_help = "Examples:\n  ctl copy site vps:/srv/site --gitignore\n  ctl copy 'vps:logs/*.gz' ."
+    after_help = "Examples:\n  ctl copy site vps:/srv/site --gitignore --mirror\n  ctl copy 'vps:logs/*.gz' ."
 )]
 pub(in crate::cli) struct Copy {
     #[command(flatten)]
@@ -25,6 +25,10 @@ pub(in crate::cli) struct Copy {
     /// Leave out .git and what Git ignores
     #[arg(long)]
     gitignore: bool,
+
+    /// Also remove what the source lacks, after approval; never .git, nor what is left out
+    #[arg(long)]
+    mirror: bool,
 
     /// Check, compare and list, but change nothing
     #[arg(short = 'n', long)]
@@ -80,6 +84,8 @@ impl Copy {
         let options = CopyOptions {
             filter: self.filter.into(),
             gitignore: self.gitignore,
+            mirror: self.mirror,
+            yes: context.yes,
             dry_run: self.dry_run,
             observer: Some(view.observer()),
         };

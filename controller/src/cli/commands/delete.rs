@@ -33,18 +33,19 @@ impl Delete {
     pub(super) async fn run(self, Context { client, output, yes }: &mut Context) -> Outcome {
         let options = ChangeOptions { dry_run: self.dry_run, yes: *yes };
         for removal in client.delete(&places(&self.places)?, options).await? {
-            let text = format!("deleted {} ({})", removal.location, Extent(&removal));
-            let step = Step::Delete(removal);
-            if self.dry_run {
-                print_planned(&step, output)?;
-            } else {
-                let mut value = output.step_json(&step);
-                value["dry_run"] = json!(false);
-                output.result(value, text)?;
-            }
+            let print = if self.dry_run { print_planned } else { print_deleted };
+            print(&Step::Delete(removal), output)?;
         }
         Ok(Status::Done)
     }
+}
+
+/// A step that has been taken, if it is a deletion.
+pub(super) fn print_deleted(step: &Step, output: &mut Output) -> Result<(), Failure> {
+    let Step::Delete(removal) = step else { return Ok(()) };
+    let mut value = output.step_json(step);
+    value["dry_run"] = json!(false);
+    output.result(value, format!("deleted {} ({})", removal.location, Extent(removal)))
 }
 
 /// One step of a dry run.

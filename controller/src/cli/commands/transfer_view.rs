@@ -6,6 +6,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use parking_lot::Mutex;
 use serde_json::json;
 
+use super::delete::{print_deleted, print_planned};
 use super::{Failure, Outcome, Status};
 use crate::approval::Size;
 use crate::cli::output::{Output, plural, word};
@@ -63,9 +64,8 @@ impl View {
             let slash = if *kind == Kind::Directory { "/" } else { "" };
             output.result(value, format!("would {action} {location}{slash}"))?;
         }
-        if self.dry_run {
-            report.steps.iter().try_for_each(|step| super::delete::print_planned(step, output))?;
-        }
+        let print = if self.dry_run { print_planned } else { print_deleted };
+        report.steps.iter().try_for_each(|step| print(step, output))?;
         report.problems.iter().chain(&report.notes).try_for_each(|note| output.note(note))?;
 
         let mut value = json!({ "action": self.action, "place": output.place(&report.destination), "dry_run": self.dry_run });
@@ -89,6 +89,8 @@ impl View {
             unchanged,
             updated,
             resumed_bytes,
+            reused_bytes,
+            removed,
         } = report.counts;
         let counted = |parts: &[(u64, String)]| {
             parts
@@ -111,6 +113,8 @@ impl View {
             (unchanged, format!("{unchanged} unchanged")),
             (updated, format!("{updated} given a new mode or time")),
             (resumed_bytes, format!("{} resumed", Size(resumed_bytes))),
+            (reused_bytes, format!("{} reused", Size(reused_bytes))),
+            (removed, format!("{removed} removed")),
             (report.filtered, format!("{} skipped by filters", report.filtered)),
             (report.failed, format!("{} failed", report.failed)),
         ]);

@@ -52,6 +52,8 @@ pub(super) struct Slot {
     pub(super) guarded: bool,
     /// If what is there stays, its mode or its time must still be set.
     pub(super) outdated: bool,
+    /// Its content may be made in part from that of the file that it replaces.
+    pub(super) has_basis: bool,
 }
 
 /// A tree of the manifest at its destination.

@@ -17,7 +17,7 @@ pub(super) fn place(
     manifest: &Manifest,
 ) -> Result<(PathBuf, Vec<ByteString>)> {
     let path = destination.path.as_path();
-    if destination.placement == Placement::Exact && !manifest.expanded {
+    if destination.placement == Placement::Exact && !manifest.summary.expanded {
         return match (path.parent(), path.file_name(), manifest.trees.len()) {
             (Some(parent), Some(name), ..=1) => {
                 Ok((parent.to_owned(), vec![Path::new(name).into()]))
@@ -36,7 +36,7 @@ pub(super) fn place(
     let mut seen = HashSet::new();
     for OfferedTree { name, .. } in &manifest.trees {
         let matches_glob =
-            || manifest.expanded && globs.iter().any(|glob| glob.is_match(name.as_path()));
+            || manifest.summary.expanded && globs.iter().any(|glob| glob.is_match(name.as_path()));
         if name.is_empty() {
             return Err(Error::new(Code::InvalidInput, "/ has no name to give it in a directory")
                 .hint("name the resulting path"));

@@ -16,8 +16,8 @@ use crate::fs::{self, Anchor, Cursor, Directory};
 use crate::platform;
 use crate::policy::{self, Policy, Project, Purpose};
 use crate::transfer::manifest::{Manifest, OfferedTree};
-use crate::transfer::staging;
 use crate::transfer::writer::attributes;
+use crate::transfer::{delta, staging};
 
 /// The source's objects, if it may be on this machine.
 #[derive(Default)]
@@ -31,6 +31,7 @@ impl SourceIdentities {
     fn of(manifest: &Manifest) -> Self {
         let mut this = Self::default();
         if manifest
+            .summary
             .machine
             .as_ref()
             .zip(platform::machine())
@@ -65,6 +66,8 @@ pub(super) struct Surveyor<'a> {
     policy: Policy<'a>,
     source: SourceIdentities,
     aliases: Aliases,
+    /// Sending less is worth comparing more.
+    wants_deltas: bool,
     /// The nearest existing directory above the roots, without links, and all from there up.
     real: &'a Path,
     above: Vec<Identity>,
@@ -85,6 +88,7 @@ impl<'a> Surveyor<'a> {
             policy,
             source: SourceIdentities::of(manifest),
             aliases: Aliases::default(),
+            wants_deltas: manifest.is_from_afar && manifest.summary.enclosure.is_none(),
             real,
             above,
         }
@@ -128,6 +132,7 @@ impl<'a> Surveyor<'a> {
                     leftover: false,
                     guarded: false,
                     outdated: false,
+                    has_basis: false,
                 },
                 (_, Some(cursor)) => {
                     let guarded = parent.is_some_and(|parent| parent.guarded);
@@ -187,7 +192,20 @@ impl<'a> Surveyor<'a> {
             _ => false,
         };
         let outdated = !guarded && found.is_some_and(is_outdated);
-        Ok(Slot { action, leftover: leftover && action != Action::Keep, guarded, outdated })
+        // With the same size and time, it will almost certainly turn out to be unchanged.
+        let is_basis = |found: Metadata| {
+            found.kind == Kind::File
+                && found.size.min(entry.metadata.size) >= delta::MIN_SIZE
+                && (action == Action::Replace || found.modified != entry.metadata.modified)
+        };
+        let has_basis = self.wants_deltas && found.is_some_and(is_basis);
+        Ok(Slot {
+            action,
+            leftover: leftover && action != Action::Keep,
+            guarded,
+            outdated,
+            has_basis,
+        })
     }
 
     fn action(

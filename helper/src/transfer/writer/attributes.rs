@@ -68,9 +68,8 @@ pub(super) fn inherit_owner(file: &File, parent: impl AsFd, replaced: &Path) {
     }
 }
 
-/// Puts back the modes of directories that were made writable. After a `complete` transfer, gives
-/// the directories and links that were there already the source's attributes.
-pub(super) fn settle_merged(job: &Job, unlocked: &[Unlocked], complete: bool, tally: &mut Tally) {
+/// Puts back the modes of directories that were made writable.
+pub(super) fn restore_modes(job: &Job, unlocked: &[Unlocked], tally: &mut Tally) {
     for same_tree in unlocked.chunk_by(|one, next| std::ptr::eq(one.placed, next.placed)) {
         let mut cursor = Cursor::new(job.container.clone());
         for Unlocked { placed, index, mode } in same_tree {
@@ -82,7 +81,11 @@ pub(super) fn settle_merged(job: &Job, unlocked: &[Unlocked], complete: bool, ta
             }
         }
     }
-    for placed in job.survey.trees.iter().filter(|_| complete) {
+}
+
+/// Gives the directories and links that were there already the source's attributes.
+pub(in crate::transfer) fn settle_kept(job: &Job, tally: &mut Tally) {
+    for placed in &job.survey.trees {
         let mut cursor = Cursor::new(job.container.clone());
         let kept = placed
             .slots

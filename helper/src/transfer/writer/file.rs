@@ -10,7 +10,9 @@ use nix::fcntl::OFlag;
 use super::{Spot, Writer, attributes};
 use crate::fs;
 use crate::transfer::content::{BLOCK, BlockReader, Hasher, write_block};
-use crate::transfer::importer::{count, out_of_order, source_failed};
+use crate::transfer::conversation::out_of_order;
+use crate::transfer::delta;
+use crate::transfer::importer::{count, source_failed};
 use crate::transfer::staging::{self, write_failed};
 use crate::transfer::survey::Action;
 
@@ -20,15 +22,14 @@ impl<'a> Writer<'_, 'a, '_, '_> {
         let (entry, action) = (&placed.tree.entries()[index], placed.slots[index].action);
         let received = match self.next_piece()? {
             Piece::Same if action == Action::Compare => return self.keep_file(spot),
-            Piece::Begin { metadata, kept } => self.receive(spot, &metadata, kept),
+            Piece::Begin { changed, kept } => {
+                self.receive(spot, &changed.unwrap_or(entry.metadata), kept)
+            }
             Piece::Failed => Err(source_failed()),
             _ => return Err(out_of_order()),
         };
         match received {
-            Ok((file, size, resumed_bytes)) => {
-                let counts = Counts { bytes: size, resumed_bytes, ..count(entry, action) };
-                self.complete(index, counts, || file.sync_all())
-            }
+            Ok((file, counts)) => self.complete(index, counts, || file.sync_all()),
             // Half a file must not be published with its directory.
             Err(error)
                 if action == Action::Fill
@@ -64,20 +65,26 @@ impl<'a> Writer<'_, 'a, '_, '_> {
         Ok(())
     }
 
-    /// Writes and verifies the content. Returns the file, its size, and how much was there before.
+    /// Writes and verifies the content. Returns the file, and what it adds to the counts.
     fn receive(
         &mut self,
         spot: &Spot<'a>,
         metadata: &Metadata,
         kept: u64,
-    ) -> Result<(File, u64, u64)> {
+    ) -> Result<(File, Counts)> {
         let (file, mut hasher) = self.open_for_writing(spot, kept)?;
-        let (done, mut end) = (self.job.done.load(Relaxed), kept);
+        let Spot { placed, index, ref parent, .. } = *spot;
+        let (slot, name) = (placed.slots[index], placed.final_name(index).as_path());
+        let old = slot.has_basis.then(|| fs::open(parent, name, OFlag::O_RDONLY).ok()).flatten();
+        let (done, mut end, mut reused_bytes) = (self.job.done.load(Relaxed), kept, 0);
         let (size, digest) = loop {
             match self.next_piece()? {
-                Piece::Block { offset, bytes }
+                Piece::Block { offset, spans }
                     if offset >= end && offset % BLOCK == 0 && offset < 1 << 62 =>
                 {
+                    let (bytes, reused) =
+                        delta::join(spans, old.as_ref()).map_err(|_| basis_changed())?;
+                    reused_bytes += reused;
                     hasher.block(offset, &bytes);
                     write_block(&file, offset, &bytes, metadata.sparse).map_err(write_failed)?;
                     end = offset + bytes.len() as u64;
@@ -90,20 +97,23 @@ impl<'a> Writer<'_, 'a, '_, '_> {
             }
         };
         if hasher.digest(size) != digest {
-            return Err(Error::new(Code::Io, "what arrived differs from what was sent")
-                .hint("run it again"));
+            return Err(match reused_bytes {
+                0 => Error::new(Code::Io, "what arrived differs from what was sent")
+                    .hint("run it again"),
+                _ => basis_changed(),
+            });
         }
         if metadata.sparse || size != end {
             file.set_len(size).map_err(write_failed)?;
         }
-        let Spot { placed, index, ref parent, .. } = *spot;
-        if placed.slots[index].action.replaces() {
-            attributes::inherit_owner(&file, parent, placed.final_name(index).as_path());
+        if slot.action.replaces() {
+            attributes::inherit_owner(&file, parent, name);
         }
         if let Err(note) = attributes::apply(&file, metadata) {
             self.tally.notes.push(note.at(placed.path_of(index)));
         }
-        Ok((file, size, kept))
+        let counts = count(&placed.tree.entries()[index], slot.action);
+        Ok((file, Counts { bytes: size, resumed_bytes: kept, reused_bytes, ..counts }))
     }
 
     /// The file, cut to its first `kept` bytes, and a hasher that has seen those.
@@ -136,4 +146,8 @@ impl<'a> Writer<'_, 'a, '_, '_> {
         let hasher = reader.hasher;
         Ok((file, hasher))
     }
+}
+
+fn basis_changed() -> Error {
+    Error::new(Code::Stale, "it or its source changed during the transfer").hint("run it again")
 }

@@ -13,7 +13,8 @@ use longreach_protocol::{ByteString, Cancellation, Code, Effect, Error, Kind, Re
 use nix::unistd::symlinkat;
 
 use super::batch::Staged;
-use super::importer::{Answers, Tally, count, out_of_order};
+use super::conversation::{Answers, out_of_order};
+use super::importer::{Tally, count};
 use super::staging::{self, write_failed};
 use super::survey::{Action, PlacedTree, Survey};
 use super::wants::Pass;
@@ -54,8 +55,8 @@ pub(super) fn write(job: &Job, answers: &mut Answers, tally: &mut Tally) -> Resu
         let written = job.survey.trees.iter().try_for_each(|placed| writer.write_tree(placed));
         writer.finish(written)
     });
-    attributes::settle_merged(job, &unlocked, written.is_ok(), tally);
-    written
+    attributes::restore_modes(job, &unlocked, tally);
+    written.map(|()| attributes::settle_kept(job, tally))
 }
 
 /// A read-only directory of the destination that was made writable, and its mode before.
@@ -110,7 +111,7 @@ impl<'a> Writer<'_, 'a, '_, '_> {
             self.job.cancellation.check()?;
             self.leave_to(entry.depth.into(), &mut levels, placed, &mut cursor)?;
             let (kind, done) = (entry.metadata.kind, self.job.done.load(Relaxed));
-            self.in_answer = Pass::Fetch.covers(kind, *slot);
+            self.in_answer = Pass::Fetch.covers(entry, *slot);
             let answered = self.in_answer;
 
             let written = match levels.last_mut().map(|level| &mut level.state) {
@@ -187,8 +188,9 @@ impl<'a> Writer<'_, 'a, '_, '_> {
     fn next_piece(&mut self) -> Result<Piece> {
         let piece = self.answers.next()?;
         self.in_answer = matches!(piece, Piece::Begin { .. } | Piece::Block { .. });
+        self.tally.source_failed |= matches!(piece, Piece::Failed);
         match piece {
-            Piece::Differs => Err(out_of_order()),
+            Piece::Differs | Piece::Outline(_) | Piece::Ignored(_) => Err(out_of_order()),
             piece => Ok(piece),
         }
     }
