@@ -110,10 +110,7 @@ impl Toolchain {
         } else {
             command.arg("build");
         }
-        command
-            .args(["--target", &self.triple()])
-            .env("RUSTFLAGS", flags)
-            .env("LIBZ_SYS_STATIC", "1");
+        command.args(["--target", &self.triple()]).env("RUSTFLAGS", flags);
         Ok(command)
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::mpsc;
 use std::time::Duration;
 
-use longreach_protocol::{CHUNK, Cancellation, Error, Receiver, Result, Sender};
+use longreach_protocol::{CHUNK, Cancellation, Code, Error, Receiver, Result, Sender};
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -77,6 +77,27 @@ impl<'a, Item, Message> Batcher<'a, Item, Message> {
         }
         self.outlet.send((self.wrap)(std::mem::take(&mut self.items)))
     }
+}
+
+/// Runs `work` with an outlet that another thread empties into `outlet`, where it is compressed.
+pub(crate) fn with_courier<M: Send, T>(
+    outlet: &dyn Outlet<M>,
+    work: impl FnOnce(&dyn Outlet<M>) -> Result<T>,
+) -> Result<T> {
+    std::thread::scope(|scope| {
+        let (queue, messages) = mpsc::sync_channel(16);
+        let courier =
+            scope.spawn(move || messages.into_iter().try_for_each(|message| outlet.send(message)));
+        let result = work(&queue);
+        drop(queue);
+        // If it has failed, `work` has only seen a cancellation.
+        match (result, join(courier)) {
+            (Err(error), Err(cause)) if error.code == Code::Cancelled => {
+                Err(cause.with_effect(error.effect))
+            }
+            (result, _) => result,
+        }
+    })
 }
 
 /// Runs `work`, while another thread calls `tick` every `interval`.

@@ -1,17 +1,17 @@
 //! Gives each request to its handler, on a thread of its own.
 
 use std::path::PathBuf;
-use std::sync::{Arc, LazyLock, Weak};
+use std::sync::{Arc, Weak};
 
 use longreach_protocol::{
-    Cancellation, Exchange, Frame, FrameSink, Hello, MAX_STREAMS, Operation, Receiver, Request,
-    Result, Sender, Server, Session, for_all_operations,
+    Cancellation, Exchange, Frame, FrameSink, Hello, Operation, Receiver, Request, Result, Sender,
+    Server, Session, for_all_operations,
 };
 use parking_lot::Mutex;
-use tokio::runtime::Runtime;
 
 use crate::account::{Account, FindProgram};
 use crate::receipt::{Line, Receipt};
+use crate::transfer::Digests;
 
 /// What every handler may consult.
 #[derive(Clone, Copy)]
@@ -19,6 +19,7 @@ pub(crate) struct Context<'a> {
     pub(crate) account: &'a Account,
     pub(crate) cancellation: &'a Cancellation,
     pub(crate) receipt: Receipt<'a>,
+    pub(crate) digests: &'a Digests,
 }
 
 /// An operation's own messages.
@@ -34,13 +35,6 @@ pub(crate) trait Handle: Operation + Sized {
 
     fn handle(self, context: Context, stream: Stream<Self>) -> Result<Self::Reply>;
 }
-
-/// Keeps threads between requests, since starting one takes longer than a small request. Unlike the
-/// caller's runtime, it has one for every stream, and nobody's exit waits for them.
-static THREADS: LazyLock<Runtime> = LazyLock::new(|| {
-    let mut builder = tokio::runtime::Builder::new_current_thread();
-    builder.max_blocking_threads(4 * MAX_STREAMS).build().expect("it has no driver that could fail")
-});
 
 /// Serves one connection.
 pub struct Helper {
@@ -77,7 +71,8 @@ impl Helper {
     pub fn deliver(&self, frame: Frame) -> Result<()> {
         if let Some((request, exchange)) = self.server.deliver(frame)? {
             let account = self.account.clone();
-            THREADS.spawn_blocking(move || dispatch(request, exchange, &account));
+            // If there is no thread to be had, dropping the exchange answers with an error.
+            crate::workers::run(move || dispatch(request, exchange, &account));
         }
         Ok(())
     }
@@ -124,8 +119,9 @@ fn answer<O: Handle>(operation: O, exchange: Exchange, account: &Account) {
             receipt.note(|| Line::Unwitnessed);
         }
         let stream = Stream { input, output: Mutex::new(output) };
-        let reply =
-            operation.handle(Context { account, cancellation: &cancellation, receipt }, stream);
+        let context =
+            Context { account, cancellation: &cancellation, receipt, digests: &account.digests };
+        let reply = operation.handle(context, stream);
         if let Some(effect_of) = O::EFFECT {
             receipt.end(|| reply.as_ref().map(effect_of).map_err(Clone::clone));
         }

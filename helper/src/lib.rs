@@ -33,6 +33,7 @@ mod run;
 mod search;
 pub mod settings;
 mod transfer;
+mod workers;
 
 pub use account::is_private;
 pub use change::too_large;

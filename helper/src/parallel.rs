@@ -18,8 +18,8 @@ pub(crate) fn cores() -> usize {
     *CORES
 }
 
-/// How many threads repay their start, to read `files` files of `bytes` bytes in all.
-pub(crate) fn for_reading(files: usize, bytes: u64) -> usize {
+/// How many threads repay their start, to read or write `files` files of `bytes` bytes in all.
+pub(crate) fn for_files(files: usize, bytes: u64) -> usize {
     if files > 1 && (files >= 64 || bytes >= 1 << 20) { cores() } else { 1 }
 }
 

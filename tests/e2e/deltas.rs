@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::FileExt;
 
-use longreach_lab::{Lab, Shape, assert_same_tree};
+use longreach_lab::{Lab, Run, Shape, assert_same_tree};
 
 #[test]
 fn a_changed_file_costs_about_its_changes() {
@@ -103,6 +103,20 @@ fn a_remembered_digest_saves_the_reading_and_hides_no_change() {
         .and_then(|()| forged.set_modified(time))
         .unwrap();
     lab.ctl("copy d box:d").ok().says("2 replaced, 1 unchanged");
+}
+
+#[test]
+fn this_machine_keeps_its_digests_between_commands() {
+    let lab = Lab::default();
+    // The shell counts what the command that it has waited for has read.
+    let script = r#"
+        truncate -s 32M image; mkfs.ext4 -q image; mkdir d; mount -o loop image d
+        head -c 9000000 /dev/urandom >d/f; ctl copy d/f box:; sleep 3.1
+        copy() { sh -c 'ctl copy d/f box: >&2; sed -n "s/^rchar: //p" /proc/$$/io'; }
+        test "$(copy)" -gt 9000000; test "$(copy)" -lt 1000000
+        touch -r d/f then; echo forged | dd of=d/f conv=notrunc; touch -r then d/f; copy"#;
+    lab.ctl("stat box:").ok();
+    Run::of(lab.command("unshare").args(["--mount", "sh", "-ec", script])).ok().says("1 replaced");
 }
 
 struct Mapping(memmap2::MmapRaw);

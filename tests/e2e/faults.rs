@@ -4,12 +4,12 @@ use longreach_lab::faults::inject;
 
 #[test]
 fn copies_survive_every_fault() {
-    assert_eq!(inject(1, 20, "copy").values().sum::<u64>(), 20);
+    assert_eq!(inject(1, 32, "copy").values().sum::<u64>(), 32);
 }
 
 #[test]
 fn moves_survive_every_fault() {
-    assert_eq!(inject(2, 24, "move").values().sum::<u64>(), 24);
+    assert_eq!(inject(2, 28, "move").values().sum::<u64>(), 28);
 }
 
 #[test]
@@ -21,7 +21,7 @@ fn changes_and_deletions_survive_every_fault() {
         ("patch", 12),
         ("replace", 4),
         ("stage", 8),
-        ("delete", 4),
+        ("delete", 8),
     ] {
         assert_eq!(inject(3, count, filter).values().sum::<u64>(), count);
     }

@@ -104,11 +104,6 @@ impl Stage {
 
     fn serve(&self, lie: Lie) -> io::Result<()> {
         let mut liar = Liar { socket: self.listener.accept()?.0, stream: 0, credit: 4 << 20 };
-        let (mut script, mut byte) = (Vec::new(), [0]);
-        while !script.ends_with(b"exit 1\n}\n") {
-            liar.socket.read_exact(&mut byte)?;
-            script.extend(byte);
-        }
         let hello = encode(&Ok::<_, Error>(Hello {
             home: b"/home"[..].into(),
             executable: b"/x"[..].into(),
@@ -260,7 +255,10 @@ fn a_destination_gets_only_what_was_offered_and_cannot_talk_a_source_away() {
         let greedy = move |liar: &mut Liar| {
             liar.send(&ImportOutput::Wants(vec![Want::Outline(file, cut), want]))
         };
-        stage.run("ctl copy shared liar:", Box::new(greedy)).says("[protocol]").says(complaint);
+        stage
+            .run("ctl copy --mirror --gitignore shared liar:", Box::new(greedy))
+            .says("[protocol]")
+            .says(complaint);
     }
 
     let boastful = |liar: &mut Liar| {

@@ -70,7 +70,7 @@ fn what_is_left_out_stays_and_so_does_git() {
     assert_eq!(mirror(""), ".git/HEAD a.c old/.git/HEAD sub/b.c\n");
     assert_eq!(
         mirror("--gitignore"),
-        ".git/HEAD a.c logs/x.log old/.env old/.git/HEAD sub/.env sub/b.c\n"
+        ".git/HEAD a.c logs/.gitignore logs/x.log old/.env old/.git/HEAD sub/.env sub/b.c\n"
     );
     assert_eq!(
         mirror("--exclude '*.o' --exclude logs/"),
@@ -83,17 +83,34 @@ fn what_is_left_out_stays_and_so_does_git() {
 }
 
 #[test]
+fn a_link_that_stands_in_for_a_directory_that_is_left_out_stays() {
+    let lab = Lab::default();
+    lab.sh("mkdir -p d/uploads; echo uploads/ >d/.gitignore");
+    for options in ["--gitignore", "--exclude uploads/"] {
+        lab.remote.sh("rm -rf d; mkdir d; ln -s ../shared d/uploads");
+        lab.ctl(&format!("copy --mirror d box:d {options}")).ok();
+        assert_eq!(files(&lab), ".gitignore uploads\n");
+    }
+}
+
+#[test]
 fn nothing_is_removed_unless_all_of_the_source_was_read() {
     let lab = Lab::default();
     for damage in ["chmod 0 s/sub", "chmod 0 s/sub/f", "mkfifo s/pipe"] {
         lab.remote.sh(&format!(
             "chmod -R u+rwX .; rm -rf s; mkdir -p s/sub; echo x | tee s/sub/f >s/new; {damage}"
         ));
-        lab.sh("rm -rf d; mkdir -p d/sub; echo x >d/sub/stale");
-        let run = lab.ctl("copy --mirror --yes box:s d").exits(4).says("nothing is removed");
-        assert!(!run.stdout.contains("deleted"), "{run}");
+        lab.sh("rm -rf d; mkdir -p d/sub; echo x | tee d/sub/f >d/sub/stale");
+        for (option, status) in [("--dry-run", 2), ("--yes", 4)] {
+            let run = lab
+                .ctl(&format!("copy --mirror {option} box:s d"))
+                .exits(status)
+                .says("nothing is removed");
+            assert!(!run.stdout.contains("delete") && !run.stdout.contains("removed"), "{run}");
+        }
         assert_eq!(lab.sh("cat d/sub/stale d/new"), "x\nx\n", "{damage}");
     }
+    lab.ctl("copy --mirror --yes d box:s both/").refuses("invalid-input").says("one machine");
 }
 
 #[test]

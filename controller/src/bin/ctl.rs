@@ -1,5 +1,7 @@
 //! `ctl`: work on another Linux machine as if it were local.
 
+// musl's own allocator serialises threads. glibc's is sooner ready than this one.
+#[cfg(target_env = "musl")]
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

@@ -1,6 +1,6 @@
 # shellcheck shell=sh disable=SC2317 # for_each_directory calls functions by name.
-# Runs the cached helper, or installs it first. The controller sends this to the target's `sh` on
-# stdin, as one compound command, so that the shell has read all of it before anything else comes.
+# Runs the cached helper, or installs it first. The target's `sh` gets all of this before anything
+# else comes on stdin.
 #
 #   $1  the only directory to use, or empty
 #   $2  the helpers on offer, each as CPU:NAME:SIZE:GZIP_SIZE

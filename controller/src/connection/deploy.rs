@@ -35,7 +35,11 @@ pub(super) struct Channel {
 }
 
 pub(super) async fn open(route: &Route) -> Result<Channel> {
-    let mut child = start_shell(route).await?;
+    let (script, is_direct) =
+        (script(route), route.settings.sudo.is_none() && route.settings.container.is_none());
+    // A channel takes input only a round trip after its command, so the script goes in that if it can.
+    let command = if is_direct { inline(&script) } else { "exec sh".into() };
+    let mut child = start_shell(route, &command).await?;
     let lost = |error: std::io::Error| Error::connection_lost(error.to_string());
     let stdin = child.stdin().take().expect("piped").into_owned_fd().map_err(lost)?;
     let stdout = child.stdout().take().expect("piped").into_owned_fd().map_err(lost)?;
@@ -56,8 +60,11 @@ pub(super) async fn open(route: &Route) -> Result<Channel> {
 
     let mut step = Step::Login;
     let greeted = async {
-        enter(&mut shell, route, &mut step).await?;
-        bootstrap(route, &mut shell).await
+        if !is_direct {
+            enter(&mut shell, route, &mut step).await?;
+            shell.run(&script).await;
+        }
+        bootstrap(&mut shell).await
     };
     match greeted.await {
         Ok(hello) => Ok(Channel { reader: shell.reader, writer: shell.writer, hello, child }),
@@ -79,23 +86,22 @@ pub(super) async fn open(route: &Route) -> Result<Channel> {
 }
 
 /// Starts `sh` on the target, over a login that exists or else a new one.
-async fn start_shell(route: &Route) -> Result<Child<Arc<Session>>> {
+async fn start_shell(route: &Route, command: &str) -> Result<Child<Arc<Session>>> {
     for socket in login::existing(route) {
         // It may be gone, or have reached the server's `MaxSessions`.
-        if let Ok(child) = spawn_shell(socket).await {
+        if let Ok(child) = spawn_shell(socket, command).await {
             return Ok(child);
         }
     }
     let socket = login::private(route).await?;
-    let child = spawn_shell(socket.clone()).await;
+    let child = spawn_shell(socket.clone(), command).await;
     // The master now takes no other client, and ends with this channel.
     Session::resume_mux(socket.into(), None).close().await.ok();
     child.map_err(|why| diagnose::unreachable(route, &format!("no session could be opened: {why}")))
 }
 
-async fn spawn_shell(socket: PathBuf) -> Result<Child<Arc<Session>>, String> {
-    // This much means the same to every login shell. The script itself comes on stdin.
-    let mut command = Arc::new(Session::resume_mux(socket.into(), None)).arc_raw_command("exec sh");
+async fn spawn_shell(socket: PathBuf, command: &str) -> Result<Child<Arc<Session>>, String> {
+    let mut command = Arc::new(Session::resume_mux(socket.into(), None)).arc_raw_command(command);
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let spawned = timeout(CHANNEL_TIMEOUT, command.spawn()).await;
     spawned.map_err(|error| error.to_string())?.map_err(|error| error.to_string())
@@ -113,9 +119,19 @@ fn script(route: &Route) -> String {
     format!("set -- {arguments}\n{}", lines.collect::<Vec<_>>().join("\n"))
 }
 
+/// A command that runs `script`, and means the same to every login shell: between its single quotes
+/// is no quote, `!`, line break or double backslash.
+fn inline(script: &str) -> String {
+    let escape = |byte: u8| match byte {
+        b'\'' | b'!' | b'\\' | ..=0x1f | 0x7f.. => format!("\\0{byte:03o}"),
+        _ => char::from(byte).into(),
+    };
+    let escaped: String = script.bytes().map(escape).collect();
+    format!(r#"exec sh -c 'eval "$(printf %b "$1")"' sh '{escaped}'"#)
+}
+
 /// Plays the controller's part of `bootstrap.sh`.
-async fn bootstrap(route: &Route, shell: &mut Shell) -> Result<Hello> {
-    shell.run(&script(route)).await;
+async fn bootstrap(shell: &mut Shell) -> Result<Hello> {
     let (mut tried, mut uploads) = (Vec::new(), 0);
     loop {
         let (word, rest) = shell.answer().await?;

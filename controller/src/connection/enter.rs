@@ -29,9 +29,6 @@ impl Step {
 
 /// Goes wherever the settings say. After a failure, `step` is where it was.
 pub(super) async fn enter(shell: &mut Shell, route: &Route, step: &mut Step) -> Result<()> {
-    if route.settings.sudo.is_none() && route.container().is_none() {
-        return Ok(());
-    }
     // Waiting for this would cost a round trip. It only tells a refusal by the host from a later one.
     let mut opening = "echo; echo longreach: login; cd /";
     if let Some(account) = &route.settings.sudo {

@@ -203,6 +203,11 @@ impl Client {
         // Both ends connect at the same time.
         let (sites, to) = tokio::try_join!(self.locate_all(sources), self.locate(destination))?;
         let groups = &group(sites);
+        if options.mirror && groups.len() > 1 {
+            // The first machine's removals would come before the second's files have been read.
+            return Err(Error::invalid("a mirror takes its sources from one machine")
+                .with_hint("mirror from one at a time"));
+        }
         let names = (groups.len() > 1).then(Mutex::default);
         let job = &Job { client: self, verb, destination, placement, options, names };
         let rounds = self.plan_and_apply(
@@ -252,8 +257,7 @@ impl Job<'_> {
         let source = Source { workspace: from.workspace.as_path().into(), paths, selection };
         let is_check = consent == Consent::DryRun;
         let import = Import { verb: self.verb, destination, consent: consent.clone() };
-        let export =
-            Export { verb: self.verb, source, consent, may_enclose: !(*mirror && *gitignore) };
+        let export = Export { verb: self.verb, source, consent, screens: *mirror && *gitignore };
 
         let (mut surplus, mut bytes) = (Vec::new(), 0);
         let observe = |event| {
@@ -327,8 +331,9 @@ fn describe(
     let moved = Removal::from_reply(export.outcome.removals, locations(sources));
     let replaced = Removal::from_reply(import.outcome.removals, std::iter::once(&to.location));
     let moved = moved.into_iter().map(|removal| Step::Move(removal, destination.clone()));
-    if import.outcome.applied && import.counts.removed == 0 {
-        // It was planned, and then not all could be copied.
+    let failed = export.problems.count.saturating_add(import.problems.count);
+    if failed > 0 {
+        // That came out after the plan was made, which then is not carried out.
         surplus.clear();
     }
     let deleted =
@@ -337,7 +342,6 @@ fn describe(
         moved.chain(replaced.into_iter().map(Step::Replace)).chain(deleted).collect();
 
     let at_destination = |remarks: Remarks| remarks.first.into_iter().map(|cause| to.error(cause));
-    let failed = export.problems.count.saturating_add(import.problems.count);
     let at_source =
         export.problems.first.into_iter().map(|cause| Error::remote(cause, locations(sources)));
     let report = TransferReport {

@@ -16,8 +16,9 @@ pub(super) async fn within(
     import: Import,
     mut observe: impl FnMut(TransferEvent) -> Result<()>,
 ) -> Result<TransferReply> {
+    let unanswered = if import.mutates() { Effect::Unknown } else { Effect::NotApplied };
     let mut call = site.connection.session.open(Transfer { export, import }).await?;
-    let unknown = |error: Error| error.with_effect(Effect::Unknown);
+    let unknown = |error: Error| error.with_effect(unanswered);
     while let Some(event) = call.output.recv().await.map_err(unknown)? {
         observe(event).map_err(unknown)?;
     }

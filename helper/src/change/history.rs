@@ -29,14 +29,14 @@ const BLOCK: u64 = 4096;
 const LEDGER: &str = "ledger";
 
 /// A record under a temporary name. It counts only once it is kept.
-pub(super) struct PendingRecord {
+pub(crate) struct PendingRecord {
     temporary: PathBuf,
     path: PathBuf,
     durable: bool,
 }
 
 impl PendingRecord {
-    pub(super) fn keep(self) -> Result<()> {
+    pub(crate) fn keep(self) -> Result<()> {
         let sync = |()| {
             if self.durable { File::open(self.path.with_file_name(""))?.sync_all() } else { Ok(()) }
         };
@@ -57,6 +57,11 @@ fn save_failed(error: io::Error) -> Error {
 pub(crate) struct History(Storage);
 
 impl History {
+    /// Another store with the same lifetime and limit, whose content never crowds out an undo record.
+    pub(crate) fn apart(account: &Account, name: &str) -> Self {
+        Self(account.storage(name))
+    }
+
     pub(crate) fn new(account: &Account) -> Self {
         Self(account.storage("undo"))
     }
@@ -84,12 +89,12 @@ impl History {
         self.store(&mutation.subject.real, &Record::backward(mutation, made_below, rescue)?, rescue)
     }
 
-    pub(super) fn store(&self, key: &Path, bytes: &[u8], durable: bool) -> Result<PendingRecord> {
+    pub(crate) fn store(&self, key: &Path, bytes: &[u8], durable: bool) -> Result<PendingRecord> {
         self.0.write(|directory| save_in(directory, key, bytes, durable)).map_err(save_failed)
     }
 
     /// What was last stored for `key`, unless it has expired.
-    pub(super) fn fetch(&self, key: &Path) -> Option<Vec<u8>> {
+    pub(crate) fn fetch(&self, key: &Path) -> Option<Vec<u8>> {
         let paths = self.0.existing().map(|directory| directory.join(name(key)));
         let (age, path) =
             paths.filter_map(|path| Some((age(&path.metadata().ok()?), path))).min()?;

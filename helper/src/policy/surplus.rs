@@ -1,7 +1,7 @@
 //! Taking away the part of a tree that its mirror's source lacks.
 
 use longreach_protocol::ops::{Concern, Removal};
-use longreach_protocol::{Cancellation, Code, Entry, Error, Kind, Result};
+use longreach_protocol::{Cancellation, Code, Entry, Error, Kind, Metadata, Result};
 
 use super::inventory::fingerprint;
 use super::{Permit, Project};
@@ -12,6 +12,8 @@ pub(crate) struct Surplus {
     /// What goes, and the directories around it.
     tree: Tree,
     goes: Vec<bool>,
+    /// It goes, or is a directory above something that does.
+    matters: Vec<bool>,
     /// All of it together, under the root's path.
     pub(crate) summary: Removal,
 }
@@ -29,7 +31,6 @@ impl Surplus {
         let entries = tree.entries();
         let mut goes: Vec<_> =
             lacking.iter().zip(spared).map(|(lacks, spared)| *lacks && !spared).collect();
-        // The directories that lead to something that goes.
         let mut matters = vec![false; entries.len()];
         for index in (1..entries.len()).rev() {
             let parent = tree.parent(index).expect("it is below the root");
@@ -55,7 +56,7 @@ impl Surplus {
             concern,
             fingerprint: fingerprint(&anchor.real_path(), concern, marked(&matters)),
         };
-        Ok(Self { anchor, tree, goes, summary })
+        Ok(Self { anchor, tree, goes, matters, summary })
     }
 
     /// Each outermost entry that goes. They are approved as one, and so share a fingerprint.
@@ -77,33 +78,39 @@ impl Surplus {
         })
     }
 
-    /// Removes nothing if something else has taken one of the names since it was planned.
-    pub(crate) fn remove(&self, _: &Permit, cancellation: &Cancellation) -> Result<()> {
-        let (parent, entries) = (self.anchor.open_parent()?, self.tree.entries());
-        let path = |index| self.tree.path(&self.anchor.path, index);
-        let mut cursor = Cursor::new(parent.clone());
-        let mut modes = Vec::new();
-        for (index, Entry { name, metadata, .. }) in entries.iter().enumerate() {
+    /// Fails if something else has taken one of its names since it was planned.
+    pub(crate) fn check_unchanged(&self, cancellation: &Cancellation) -> Result<()> {
+        let mut cursor = Cursor::new(self.anchor.open_parent()?);
+        for index in (0..self.matters.len()).filter(|index| self.matters[*index]) {
             cancellation.check()?;
-            if !self.goes[index] && metadata.kind != Kind::Directory {
-                continue;
-            }
+            let Entry { name, metadata, .. } = &self.tree.entries()[index];
             let found = cursor
                 .scanned(&self.tree, self.tree.parent(index))
                 .and_then(|directory| fs::lookup(directory, name.as_path()));
-            match found.map_err(|error| Error::io("remove it", error).at(path(index)))? {
-                Some(now) if (now.identity, now.kind) != (metadata.identity, metadata.kind) => {
-                    let message = "it was replaced during the copy, so nothing was removed";
-                    return Err(Error::new(Code::Stale, message)
-                        .at(path(index))
-                        .hint("run it again"));
-                }
-                Some(now) if !self.goes[index] && now.mode & 0o200 == 0 => {
-                    modes.push((index, now.mode))
-                }
-                _ => {}
+            let is_same =
+                |now: Metadata| (now.identity, now.kind) == (metadata.identity, metadata.kind);
+            if !found.is_ok_and(|found| found.is_none_or(is_same)) {
+                return Err(Error::new(
+                    Code::Stale,
+                    "it changed during the copy, so nothing was removed",
+                )
+                .at(self.tree.path(&self.anchor.path, index))
+                .hint("run it again"));
             }
         }
+        Ok(())
+    }
+
+    pub(crate) fn remove(&self, _: &Permit, cancellation: &Cancellation) -> Result<()> {
+        let parent = self.anchor.open_parent()?;
+        let mut cursor = Cursor::new(parent.clone());
+        let staying =
+            (0..self.goes.len()).filter(|index| self.matters[*index] && !self.goes[*index]);
+        let mode = |index| {
+            Some((index, fs::metadata(cursor.scanned(&self.tree, Some(index)).ok()?).ok()?.mode))
+        };
+        let modes: Vec<_> =
+            staying.filter_map(mode).filter(|(_, mode)| mode & 0o200 == 0).collect();
         let (goes, interrupt) = (|index| self.goes[index], || cancellation.check());
         let removed = fs::remove_some(parent, &self.anchor.name, &self.tree, &goes, &interrupt);
         // Removal makes read-only directories writable.

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::fs::File;
 use std::os::fd::AsFd;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use longreach_protocol::ops::Counts;
 use longreach_protocol::{ByteString, Cancellation, Code, Error, Result};
@@ -13,8 +13,8 @@ use nix::sys::resource::{Resource, getrlimit};
 use super::staging::write_failed;
 use super::survey::{Action, PlacedTree};
 use crate::fs::{self, Directory};
-use crate::platform;
 use crate::policy::Permit;
+use crate::{platform, workers};
 
 /// A complete file, link or directory under its staging name.
 pub(super) struct Staged<'a> {
@@ -23,15 +23,18 @@ pub(super) struct Staged<'a> {
     pub(super) parent: Directory,
     /// A link needs none.
     pub(super) lock: Option<File>,
+    /// A large file that it replaces. While that is open, the rename need not wait for its blocks to
+    /// be freed.
+    pub(super) replaced: Option<File>,
     /// All of it has been synced already.
     pub(super) durable: bool,
     pub(super) counts: Counts,
 }
 
 /// How many staged entries one batch may hold open.
-pub(super) fn capacity() -> usize {
+pub(super) static CAPACITY: LazyLock<usize> = LazyLock::new(|| {
     getrlimit(Resource::RLIMIT_NOFILE).map_or(16, |(limit, _)| (limit / 16).clamp(8, 2048) as usize)
-}
+});
 
 /// More directories than this are synced with their whole filesystem.
 const FEW_DIRECTORIES: usize = 8;
@@ -67,7 +70,11 @@ pub(super) fn publish(
     }
     parents.iter().filter(|staged| !many || staged.lock.is_none()).try_for_each(|staged| {
         fs::sync_directory(&staged.parent).map_err(|error| staged.locate(write_failed(error)))
-    })
+    })?;
+    for replaced in batch.into_iter().flat_map(|staged| staged.replaced) {
+        workers::run(move || drop(replaced));
+    }
+    Ok(())
 }
 
 fn sync_filesystems<'a>(batch: impl Iterator<Item = &'a Staged<'a>>) -> Result<()> {

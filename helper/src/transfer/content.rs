@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::fs::FileExt;
 
 use longreach_protocol::ops::Digest;
-use longreach_protocol::{CHUNK, Cancellation, Error, Metadata, Result};
+use longreach_protocol::{CHUNK, Cancellation, Code, Error, Metadata, Result};
 use rustix::buffer::spare_capacity;
 use rustix::io::{pread, retry_on_intr};
 
@@ -48,6 +48,14 @@ impl Hasher {
             .update(self.data.finalize().as_bytes())
             .finalize()
             .into()
+    }
+
+    pub(super) fn verify(&self, size: u64, sent: Digest) -> Result<()> {
+        match self.digest(size) == sent {
+            true => Ok(()),
+            false => Err(Error::new(Code::Io, "what arrived differs from what was sent")
+                .hint("run it again")),
+        }
     }
 }
 

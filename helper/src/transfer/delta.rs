@@ -8,7 +8,7 @@ use std::fs::File;
 use std::io;
 use std::ops::Range;
 
-use fastcdc::v2020::FastCDC;
+use fastcdc::v2020::{FastCDC, Normalization};
 use foldhash::HashMap;
 use longreach_protocol::ops::{Basis, Chunk, Cut, Reuse, Span};
 use longreach_protocol::{CHUNK, Cancellation, Error, Result};
@@ -29,7 +29,7 @@ const MAX_CHUNKS: usize = 32_000;
 /// Bounds the memory for a file that repeats the same few chunks.
 const MAX_REUSES: usize = 8 * MAX_CHUNKS;
 
-const LOG_SIZES: std::ops::RangeInclusive<u32> = 10..=21;
+const LOG_SIZES: std::ops::RangeInclusive<u32> = 10..=20;
 
 /// A file that is being compared.
 pub(super) struct Chunker<'a> {
@@ -61,7 +61,7 @@ impl Chunker<'_> {
     }
 
     /// All that this new file can take from the old one, in order.
-    pub(super) fn reuses(&self, Basis { known, chunks, cut }: &Basis) -> Result<Vec<Reuse>> {
+    pub(super) fn reuses(&self, known: &[Reuse], chunks: &[Chunk], cut: Cut) -> Result<Vec<Reuse>> {
         let is_sane = |run: &Reuse| run.offset.max(run.from).max(run.length) < 1 << 62;
         if !known.iter().all(is_sane) || chunks.iter().any(|chunk| chunk.offset >= 1 << 62) {
             return Err(Error::protocol("a range beyond any file"));
@@ -69,7 +69,7 @@ impl Chunker<'_> {
         let rest = self.gaps(known.iter().map(|run| run.offset..run.offset + run.length));
         let rest = rest.into_iter().filter(|_| !chunks.is_empty());
         let mut reuses =
-            matches(rest.flat_map(|range| self.chunks(range, *cut)), chunks, MAX_REUSES);
+            matches(rest.flat_map(|range| self.chunks(range, cut)), chunks, MAX_REUSES);
         reuses.extend(known);
         reuses.sort_unstable_by_key(|run| run.offset);
         Ok(reuses)
@@ -88,7 +88,13 @@ impl Chunker<'_> {
 
     fn chunks(&self, mut range: Range<u64>, cut: Cut) -> impl Iterator<Item = Chunk> {
         let usual = 1 << cut.log_size.clamp(*LOG_SIZES.start(), *LOG_SIZES.end());
-        let (least, most) = (usual / 2, usual * 4);
+        // The bytes before a chunk's least size are not looked at, which matters for large files.
+        // Small chunks must rather find back into step soon after a change.
+        let (least, normalization) = match usual < CHUNK {
+            true => (usual / 2, Normalization::Level1),
+            false => (usual, Normalization::Level2),
+        };
+        let most = usual * 4;
         let windows = std::iter::from_fn(move || {
             self.cancellation.check().ok()?;
             range.start = platform::next_data(self.file, range.start)?;
@@ -96,7 +102,7 @@ impl Chunker<'_> {
             let window = read_at(self.file, range.start, wanted as usize).ok()?;
             let is_last = range.start + window.len() as u64 >= range.end;
             // One that ends with the window may go on beyond it, and is cut anew with the next.
-            let found = FastCDC::new(&window, least, usual, most)
+            let found = FastCDC::with_level(&window, least, usual, most, normalization)
                 .filter(|chunk| is_last || chunk.offset + chunk.length < window.len());
             let describe = |fastcdc::v2020::Chunk { offset, length, .. }| Chunk {
                 offset: range.start + offset as u64,

@@ -1,19 +1,17 @@
 //! The end of a transfer that reads, and that removes the source of a move.
 
-use std::path::Component;
-
 use longreach_protocol::ops::{
     ContentWant, Demand, Digest, EntryId, Export, ExportReply, Offer, Outcome, Piece, Removal,
     Summary, Verb, Want,
 };
-use longreach_protocol::{ByteString, CHUNK, Code, Effect, Error, Kind, Result};
+use longreach_protocol::{CHUNK, Code, Effect, Error, Kind, Result};
 
 use super::manifest::{Manifest, OfferedTree};
+use super::screen::Screen;
 use super::sender::{Sender, Sent, changed, not_offered};
 use super::source::{SourceTree, Sources};
 use crate::channel::{Batcher, Inlet, Outlet};
 use crate::dispatch::Context;
-use crate::git::Ignored;
 use crate::policy::{self, Permit};
 use crate::{fs, parallel, platform};
 
@@ -32,6 +30,7 @@ pub(super) struct Exporter<'a> {
     pub(super) permit: Option<Permit>,
     context: Context<'a>,
     ledger: Ledger,
+    screens: bool,
 }
 
 /// What a move has to know of the files that it has sent.
@@ -61,7 +60,15 @@ impl<'a> Exporter<'a> {
         let doomed = sources.trees.iter().filter_map(|source| source.doomed.as_ref());
         let removals: Vec<_> = doomed.map(|doomed| doomed.removal.clone()).collect();
         let permit = policy::authorize(&removals, &export.consent)?;
-        Ok(Self { verb: export.verb, permit, sources, removals, context, ledger })
+        Ok(Self {
+            verb: export.verb,
+            permit,
+            sources,
+            removals,
+            context,
+            ledger,
+            screens: export.screens,
+        })
     }
 
     /// Checks the sources whose content is to be sent, which leaves out those already renamed.
@@ -117,17 +124,17 @@ impl<'a> Exporter<'a> {
         mut demands: impl Inlet<Demand>,
         offers: &dyn Outlet<Offer>,
     ) -> Result<ExportReply> {
-        let (verb, Context { account, cancellation, .. }) = (self.verb, self.context);
+        let (verb, Context { digests, cancellation, .. }) = (self.verb, self.context);
         let Sources { trees, problems, .. } = &mut self.sources;
         let new_sender = || Sender::new(verb, trees, cancellation);
-        let (mut sender, mut ignored) = (new_sender(), None);
+        let (mut sender, mut screen) = (new_sender(), self.screens.then(Screen::default));
         let mut pieces = Batcher::new(offers, Offer::Answers);
         let stored = loop {
             let wants = match demands.recv()? {
                 Demand::Wants(wants) => wants,
                 Demand::Finish { stored } => break stored,
             };
-            let is_same = |sender: &mut Sender, want: &Want| matches!(want, Want::Content(want) if verb == Verb::Copy && sender.is_same(want, &account.digests));
+            let is_same = |sender: &mut Sender, want: &Want| matches!(want, Want::Content(want) if verb == Verb::Copy && sender.is_same(want, digests));
             let sameness =
                 parallel::map(&wants, comparing_threads(trees, &wants), new_sender, is_same);
             for (want, is_same) in wants.into_iter().zip(sameness) {
@@ -135,36 +142,40 @@ impl<'a> Exporter<'a> {
                     let weight = piece.weight();
                     pieces.push(piece, weight)
                 };
-                let piece =
-                    match want {
-                        _ if is_same => Piece::Same,
-                        Want::Outline(file, cut) => sender.outline(file, cut),
-                        Want::Ignored { tree, relative, is_directory } => Piece::Ignored(
-                            is_ignored(trees, &mut ignored, tree, &relative, is_directory)?,
-                        ),
-                        Want::Content(want) => match sender.send(&want, &mut push) {
-                            Ok(sent) => {
-                                self.ledger.note(verb, want.file, sent);
-                                continue;
-                            }
-                            Err(error)
-                                if matches!(error.code, Code::Cancelled | Code::Protocol) =>
-                            {
-                                return Err(error);
-                            }
-                            Err(error) if verb == Verb::Copy => {
-                                problems.push(error.at(sender.path(want.file)));
-                                Piece::Failed
-                            }
-                            // The importer gives up when it sees the failure, and first clears up after itself.
-                            Err(error) => {
-                                push(Piece::Failed)?;
-                                pieces.flush()?;
-                                while demands.recv().is_ok() {}
-                                return Err(error.at(sender.path(want.file)));
-                            }
-                        },
-                    };
+                let piece = match want {
+                    _ if is_same => Piece::Same,
+                    Want::Outline(file, cut) => sender.outline(file, cut),
+                    Want::Ignored { tree, relative, is_directory } => {
+                        cancellation.check()?;
+                        let screen = screen.as_mut().ok_or_else(not_offered)?;
+                        Piece::Ignored(screen.covers(
+                            trees,
+                            tree,
+                            relative.as_path(),
+                            is_directory,
+                        )?)
+                    }
+                    Want::Content(want) => match sender.send(&want, &mut push) {
+                        Ok(sent) => {
+                            self.ledger.note(verb, want.file, sent);
+                            continue;
+                        }
+                        Err(error) if matches!(error.code, Code::Cancelled | Code::Protocol) => {
+                            return Err(error);
+                        }
+                        Err(error) if verb == Verb::Copy => {
+                            problems.push(error.at(sender.path(want.file)));
+                            Piece::Failed
+                        }
+                        // The importer gives up when it sees the failure, and first clears up after itself.
+                        Err(error) => {
+                            push(Piece::Failed)?;
+                            pieces.flush()?;
+                            while demands.recv().is_ok() {}
+                            return Err(error.at(sender.path(want.file)));
+                        }
+                    },
+                };
                 push(piece)?;
             }
             pieces.flush()?;
@@ -245,21 +256,5 @@ fn comparing_threads(trees: &[SourceTree], wants: &[Want]) -> usize {
         ),
         _ => None,
     });
-    parallel::for_reading(sizes.clone().count(), sizes.fold(0, u64::saturating_add))
-}
-
-/// Whether the rules of a tree cover a path that need not exist. `rules` keeps the latest tree's.
-fn is_ignored(
-    trees: &[SourceTree],
-    rules: &mut Option<(u32, Ignored)>,
-    tree: u32,
-    relative: &ByteString,
-    is_directory: bool,
-) -> Result<bool> {
-    let is_below = !relative.is_empty()
-        && relative.as_path().components().all(|name| matches!(name, Component::Normal(_)));
-    let source = trees.get(tree as usize).filter(|_| is_below).ok_or_else(not_offered)?;
-    rules.take_if(|(latest, _)| *latest != tree);
-    let (_, rules) = rules.get_or_insert_with(|| (tree, Ignored::new(source.anchor.real_path())));
-    Ok(rules.covers(relative.as_path(), is_directory))
+    parallel::for_files(sizes.clone().count(), sizes.fold(0, u64::saturating_add))
 }

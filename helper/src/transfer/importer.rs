@@ -117,9 +117,15 @@ impl<'a> Importer<'a> {
             self.write(conversation, &surplus)?;
         } else if self.import.consent == Consent::DryRun {
             let asker = Asker::new(&self.survey, self.context);
-            self.tally.counts +=
-                rehearsal::count_changes(self.import.verb, &self.survey, &asker, conversation)?;
-            self.tally.counts.removed = surplus.iter().map(|surplus| surplus.summary.entries).sum();
+            rehearsal::count_changes(
+                self.import.verb,
+                &self.survey,
+                &asker,
+                conversation,
+                &mut self.tally,
+            )?;
+            let due = surplus.iter().filter(|_| self.tally.is_whole());
+            self.tally.counts.removed = due.map(|surplus| surplus.summary.entries).sum();
         }
         if self.import.destination.mirror.is_some() && !self.tally.is_whole() {
             let note = Error::new(
@@ -204,6 +210,7 @@ impl<'a> Importer<'a> {
         if surplus.is_empty() || !tally.is_whole() {
             return Ok(());
         }
+        surplus.iter().try_for_each(|surplus| surplus.check_unchanged(job.cancellation))?;
         for surplus in surplus {
             surplus.remove(job.permit, job.cancellation)?;
             tally.counts.removed += surplus.summary.entries;

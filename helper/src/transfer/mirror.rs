@@ -7,6 +7,7 @@ use longreach_protocol::ops::{Piece, Selection, Want};
 use longreach_protocol::{Code, Entry, Error, Kind, Result};
 
 use super::conversation::{Conversation, out_of_order};
+use super::screen;
 use super::survey::{Action, PlacedTree};
 use crate::dispatch::Context;
 use crate::fs::{self, Anchor, PathFilter, Tree, Visitor};
@@ -63,9 +64,24 @@ pub(super) fn plan(
                 Ok(())
             })
         })?;
+        spare_rules(&tree, &lacking, &mut spared);
     }
     let surplus = Surplus::plan(&project, anchor, tree, &lacking, &spared)?;
     Ok(Some(surplus).filter(|surplus| surplus.summary.entries > 0))
+}
+
+/// Keeps each `.gitignore` that may be why something stays, or the next mirror would remove that.
+fn spare_rules(tree: &Tree, lacking: &[bool], spared: &mut [bool]) {
+    let mut shelters = vec![false; lacking.len()];
+    let parent = |index| tree.parent(index).expect("it is below the root");
+    let name = |index: usize| &*tree.entries()[index].name;
+    for index in (1..lacking.len()).rev() {
+        shelters[parent(index)] |=
+            shelters[index] || (lacking[index] && spared[index] && name(index) != b".git");
+    }
+    for (index, spared) in spared.iter_mut().enumerate().skip(1) {
+        *spared |= name(index) == b".gitignore" && shelters[parent(index)];
+    }
 }
 
 /// What the walk has seen of an entry of the source.
@@ -116,8 +132,10 @@ impl Finder<'_> {
         entry.name.eq_ignore_ascii_case(b".git")
             || fs::is_working_name(&entry.name)
             || self.project.is_control_path(&entry.metadata.identity)
+            // A rule for a directory also covers a link that stands in for it.
+            || !self.filter.admits(relative, true)
             || !self.filter.admits(relative, is_directory)
-            || self.ignored.as_mut().is_some_and(|ignored| ignored.covers(relative, is_directory))
+            || self.ignored.as_mut().is_some_and(|rules| screen::is_ignored(rules, relative, is_directory))
     }
 
     /// A name that the survey found and no listing shows has another spelling here, which would

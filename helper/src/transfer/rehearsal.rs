@@ -1,12 +1,12 @@
 //! Counts and lists what a transfer would write.
 
 use longreach_protocol::ops::{
-    Counts, ImportOutput, Piece, PlannedChange, PlannedEntry, TransferEvent, Verb,
+    ImportOutput, Piece, PlannedChange, PlannedEntry, TransferEvent, Verb,
 };
 use longreach_protocol::{ByteString, Result};
 
 use super::conversation::{Conversation, out_of_order};
-use super::importer::count;
+use super::importer::{Tally, count};
 use super::survey::{Action, Survey};
 use super::wants::{Asker, Pass};
 use crate::channel::Batcher;
@@ -16,8 +16,9 @@ pub(super) fn count_changes(
     survey: &Survey,
     asker: &Asker,
     conversation: &mut Conversation,
-) -> Result<Counts> {
-    let (mut counts, mut changing) = (Counts::default(), Vec::new());
+    tally: &mut Tally,
+) -> Result<()> {
+    let mut changing = Vec::new();
     conversation.exchange(asker.wants(Pass::Compare), |answers| {
         for placed in &survey.trees {
             for (index, (entry, slot)) in
@@ -26,18 +27,21 @@ pub(super) fn count_changes(
                 let compared = Pass::Compare.covers(entry, *slot);
                 let action = match compared.then(|| answers.next()).transpose()? {
                     None if Pass::Guarded.covers(entry, *slot) => continue,
-                    Some(Piece::Failed) => continue,
+                    Some(Piece::Failed) => {
+                        tally.source_failed = true;
+                        continue;
+                    }
                     Some(Piece::Same) => Action::Keep,
                     Some(Piece::Differs) | None => slot.action,
                     Some(_) => return Err(out_of_order()),
                 };
-                counts += count(entry, action);
+                tally.counts += count(entry, action);
                 let change = match action {
                     Action::Keep => slot.outdated.then_some(PlannedChange::Update),
                     Action::Replace | Action::Compare => Some(PlannedChange::Replace),
                     Action::Create | Action::Fill => Some(PlannedChange::Create),
                 };
-                counts.updated += u64::from(change == Some(PlannedChange::Update));
+                tally.counts.updated += u64::from(change == Some(PlannedChange::Update));
                 changing.extend(
                     change.filter(|_| verb == Verb::Copy).map(|change| (placed, index, change)),
                 );
@@ -55,5 +59,5 @@ pub(super) fn count_changes(
         let weight = path.len() + 8;
         planned.push(PlannedEntry { path, kind, change }, weight)?;
     }
-    planned.flush().map(|()| counts)
+    planned.flush()
 }

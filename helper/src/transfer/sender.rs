@@ -45,13 +45,16 @@ impl<'a> Sender<'a> {
         source.tree.path(&source.anchor.path, file.index as usize)
     }
 
-    /// A file of the manifest, and its directory. Nothing else can be asked for.
+    /// A file of the manifest. Nothing else can be asked for.
+    fn entry(&self, id: EntryId) -> Result<(&'a SourceTree, &'a Entry)> {
+        let source = self.trees.get(id.tree as usize);
+        let entry = source.and_then(|source| source.tree.entries().get(id.index as usize));
+        source.zip(entry.filter(|entry| entry.metadata.kind == Kind::File)).ok_or_else(not_offered)
+    }
+
+    /// That, and its directory.
     fn find(&mut self, id: EntryId) -> Result<(&'a Entry, Directory)> {
-        let (source, index) =
-            (self.trees.get(id.tree as usize).ok_or_else(not_offered)?, id.index as usize);
-        let entry =
-            source.tree.entries().get(index).filter(|entry| entry.metadata.kind == Kind::File);
-        let entry = entry.ok_or_else(not_offered)?;
+        let ((source, entry), index) = (self.entry(id)?, id.index as usize);
         let cursor = match &mut self.cursor {
             Some((tree, cursor)) if *tree == id.tree => cursor,
             other => &mut other.insert((id.tree, Cursor::new(source.anchor.open_parent()?))).1,
@@ -74,11 +77,13 @@ impl<'a> Sender<'a> {
 
     /// Whether the importer has this content already. If it cannot be read, sending it says why.
     pub(super) fn is_same(&mut self, want: &ContentWant, digests: &Digests) -> bool {
-        want.existing.is_some_and(|existing| {
-            self.find(want.file).is_ok_and(|(entry, directory)| {
-                digests.of(directory, entry.name.as_path(), self.cancellation) == Some(existing)
+        let mut digest = || {
+            let entry = self.entry(want.file).ok()?.1;
+            digests.recall(&entry.metadata).or_else(|| {
+                digests.read(self.find(want.file).ok()?.1, entry.name.as_path(), self.cancellation)
             })
-        })
+        };
+        want.existing.is_some() && want.existing == digest()
     }
 
     /// Reads it anew, whatever is remembered of it.
@@ -114,11 +119,16 @@ impl<'a> Sender<'a> {
         {
             reader = from_start();
         }
+        let changed_since_scan = Some(metadata).filter(|now| *now != entry.metadata);
         let chunker = Chunker { file: &file, size: metadata.size, cancellation };
-        let reuses = want.basis.as_ref().map_or(Ok(Vec::new()), |basis| chunker.reuses(basis))?;
+        let reuses = want.basis.as_ref().map(|basis| {
+            // Its outline may be of what it was before.
+            let known = if changed_since_scan.is_some() { &[] } else { &basis.known[..] };
+            chunker.reuses(known, &basis.chunks, basis.cut)
+        });
+        let reuses = reuses.transpose()?.unwrap_or_default();
         let mut reuses = &reuses[..];
 
-        let changed_since_scan = Some(metadata).filter(|now| *now != entry.metadata);
         push(Piece::Begin { changed: changed_since_scan, kept: reader.offset })?;
         while let Some((offset, bytes)) = reader.next(extent(&metadata))? {
             push(Piece::Block { offset, spans: delta::split(offset, bytes, &mut reuses) })?;

@@ -66,10 +66,16 @@ impl Wanted<'_> {
         self.placed.slots[self.index()]
     }
 
+    fn remembered(&self) -> Option<Digest> {
+        self.placed.digests.get(&self.index()).copied()
+    }
+
     /// Whether its want takes a look at the destination.
     fn takes_reading(&self) -> bool {
         let slot = self.slot();
-        slot.action == Action::Compare || slot.has_basis || slot.leftover
+        (slot.action == Action::Compare && self.remembered().is_none())
+            || slot.has_basis
+            || slot.leftover
     }
 }
 
@@ -174,16 +180,19 @@ impl<'a> Asker<'a> {
             }
             let want =
                 |reach: &mut Reach, file: &Wanted| Want::Content(self.want(reach, file, pass));
-            let threads = parallel::for_reading(read, bytes);
+            let threads = parallel::for_files(read, bytes);
             (!batch.is_empty()).then(|| parallel::map(&batch, threads, || self.reach(), want))
         })
     }
 
     fn want(&self, reach: &mut Reach, file: &Wanted, pass: Pass) -> ContentWant {
         let (slot, fetch) = (file.slot(), pass == Pass::Fetch);
-        let (digests, name) = (&self.context.account.digests, file.placed.final_name(file.index()));
-        let existing = (slot.action == Action::Compare)
-            .then(|| digests.of(reach.directory(file)?, name.as_path(), self.context.cancellation));
+        let (digests, name) = (self.context.digests, file.placed.final_name(file.index()));
+        let existing = (slot.action == Action::Compare).then(|| {
+            file.remembered().or_else(|| {
+                digests.read(reach.directory(file)?, name.as_path(), self.context.cancellation)
+            })
+        });
         ContentWant {
             file: file.id,
             existing: existing.flatten(),

@@ -52,7 +52,7 @@ pub enum Want {
     Content(ContentWant),
     /// A file's chunks, as a [`Piece::Outline`].
     Outline(EntryId, Cut),
-    /// Whether the source's rules would ignore a path in a tree, as a [`Piece::Ignored`].
+    /// Whether the source's rules keep a path in a tree from a mirror, as a [`Piece::Ignored`].
     Ignored {
         tree: u32,
         relative: ByteString,

@@ -208,8 +208,8 @@ pub struct Export {
     pub verb: Verb,
     pub source: Source,
     pub consent: Consent,
-    /// The importer will ask for nothing but content, so a little can go with the manifest.
-    pub may_enclose: bool,
+    /// The importer is a mirror, which may ask what Git ignores.
+    pub screens: bool,
 }
 
 impl Operation for Export {

@@ -9,7 +9,9 @@ pub(super) const START: &str = r#"
     mkdir -p start/new/sub/deep start/new/empty start/new/locked start/old/sub start/old/extra; cd start
     for name in a sub/b sub/deep/c locked/d; do echo "new $name" >new/$name; done
     head -c 400000 /dev/urandom >new/big; ln -s a new/link; chmod 555 new/locked
-    echo 'old a' >old/a; echo older >old/sub/b; echo only >old/extra/e; head -c 300000 /dev/urandom >old/big
+    echo 'old a' >old/a; echo older >old/sub/b; echo only >old/extra/e; (echo old; head -c 300000 new/big) >old/big
+    # Enough for several threads to write and to remove.
+    for name in a b; do mkdir -p many/$name; seq -f "$name %g" 70 | split -l 1 - many/$name/; done
 
     git init -q --template= repository; cd repository; mkdir dir swap
     for name in one two three four dir/five swap/inner; do seq -f "$name %g" 20 >$name; done
@@ -54,12 +56,16 @@ const fn scenario(
 pub(super) const SCENARIOS: &[Scenario] = &[
     scenario("copy up, merging", "copy here/t one:$ROOT/near/t", &[("new", "here/t"), ("old", "near/t")], &["near", "here"]),
     scenario("copy up, new", "copy here/t one:$ROOT/near/made/t", &[("new", "here/t")], &["near"]),
+    scenario("copy up, many files", "copy here/t one:$ROOT/near/t", &[("many", "here/t")], &["near"]),
+    scenario("copy up, enclosed", "copy here/t one:$ROOT/near/t", &[("new/sub", "here/t"), ("old/sub", "near/t")], &["near", "here"]),
+    scenario("copy up, mirroring", "copy -y --mirror here/t one:$ROOT/near/t", &[("new", "here/t"), ("old", "near/t")], &["near"]),
     scenario("copy down", "copy one:$ROOT/near/t here/t", &[("new", "near/t"), ("old", "here/t")], &["here", "near"]),
     scenario("copy across", "copy one:$ROOT/near/t two:$ROOT/far/t", &[("new", "near/t"), ("old", "far/t")], &["far", "near"]),
     scenario("copy within", "copy one:$ROOT/other/t one:$ROOT/near/t", &[("new", "other/t"), ("old", "near/t")], &["near"]),
     scenario("move up", "move -y here/t one:$ROOT/near/t", &[("new", "here/t"), ("old", "near/t")], &["near", "here"]),
     scenario("move a file up", "move here/f one:$ROOT/near/f", &[("new/big", "here/f"), ("old/big", "near/f")], &["near", "here"]),
     scenario("move down", "move -y one:$ROOT/near/t here/t", &[("new", "near/t"), ("old", "here/t")], &["here", "near"]),
+    scenario("move down, enclosed", "move -y one:$ROOT/near/t here/t", &[("many", "near/t")], &["here", "near"]),
     scenario("move across", "move -y one:$ROOT/near/t two:$ROOT/far/t", &[("new", "near/t")], &["far", "near"]),
     scenario("move between filesystems", "move -y one:$ROOT/other/t one:$ROOT/near/t", &[("new", "other/t"), ("old", "near/t")], &["near"]),
     scenario("move by renaming", "move -y one:$ROOT/near/s one:$ROOT/near/t", &[("new", "near/s"), ("old", "near/t")], &["near"]),
@@ -71,4 +77,5 @@ pub(super) const SCENARIOS: &[Scenario] = &[
     scenario("replace", "search -e '1$' one:$ROOT/near/r --replace x --write", &[("repository", "near/r")], &["near"]),
     scenario("stage", "stage one:$ROOT/near/r", &[("dirty", "near/r")], &["near"]),
     scenario("delete", "delete -y one:$ROOT/near/t", &[("new", "near/t")], &["near"]),
+    scenario("delete many files", "delete -y one:$ROOT/near/t", &[("many", "near/t")], &["near"]),
 ];

@@ -30,6 +30,7 @@ mod undo;
 mod write;
 
 use std::ffi::OsString;
+use std::pin::Pin;
 
 use super::Context;
 use super::failure::{Failure, Role, Status};
@@ -80,33 +81,41 @@ pub(super) enum Command {
     Approve(approve::Approve),
 }
 
+type Running<'a> = Pin<Box<dyn Future<Output = Outcome> + 'a>>;
+
+/// In a frame of its own, or each start would touch a stack large enough for the largest command.
+#[inline(never)]
+fn boxed<'a, F: Future<Output = Outcome> + 'a>(start: impl FnOnce() -> F) -> Running<'a> {
+    Box::pin(start())
+}
+
 impl Command {
-    pub(super) async fn run(self, context: &mut Context) -> Outcome {
+    pub(super) fn run(self, context: &mut Context) -> Running<'_> {
         match self {
-            Self::Copy(command) => command.run(context).await,
-            Self::Move(command) => command.run(context).await,
-            Self::Delete(command) => command.run(context).await,
-            Self::Search(command) => command.run(context).await,
-            Self::Read(command) => command.run(context).await,
-            Self::List(command) => command.run(context).await,
-            Self::Stat(command) => command.run(context).await,
-            Self::Mkdir(command) => command.run(context).await,
-            Self::Write(command) => command.run(context).await,
-            Self::Edit(command) => command.run(context).await,
-            Self::Patch(command) => command.run(context).await,
-            Self::Changes(command) => command.run(context).await,
-            Self::Stage(command) => command.run(HunkState::Staged, context).await,
-            Self::Unstage(command) => command.run(HunkState::Unstaged, context).await,
-            Self::Undo(command) => command.run(context).await,
-            Self::Exec(command) => command.run(context).await,
-            Self::Shell(command) => command.run(context).await,
-            Self::Job(command) => command.run(context).await,
-            Self::Containers(command) => command.run(context).await,
-            Self::Doctor(command) => command.run(context).await,
-            Self::Targets(command) => command.run(context).await,
-            Self::Connect(command) => command.run(context).await,
-            Self::Disconnect(command) => command.run(context).await,
-            Self::Approve(command) => command.run(context).await,
+            Self::Copy(command) => boxed(|| command.run(context)),
+            Self::Move(command) => boxed(|| command.run(context)),
+            Self::Delete(command) => boxed(|| command.run(context)),
+            Self::Search(command) => boxed(|| command.run(context)),
+            Self::Read(command) => boxed(|| command.run(context)),
+            Self::List(command) => boxed(|| command.run(context)),
+            Self::Stat(command) => boxed(|| command.run(context)),
+            Self::Mkdir(command) => boxed(|| command.run(context)),
+            Self::Write(command) => boxed(|| command.run(context)),
+            Self::Edit(command) => boxed(|| command.run(context)),
+            Self::Patch(command) => boxed(|| command.run(context)),
+            Self::Changes(command) => boxed(|| command.run(context)),
+            Self::Stage(command) => boxed(|| command.run(HunkState::Staged, context)),
+            Self::Unstage(command) => boxed(|| command.run(HunkState::Unstaged, context)),
+            Self::Undo(command) => boxed(|| command.run(context)),
+            Self::Exec(command) => boxed(|| command.run(context)),
+            Self::Shell(command) => boxed(|| command.run(context)),
+            Self::Job(command) => boxed(|| command.run(context)),
+            Self::Containers(command) => boxed(|| command.run(context)),
+            Self::Doctor(command) => boxed(|| command.run(context)),
+            Self::Targets(command) => boxed(|| command.run(context)),
+            Self::Connect(command) => boxed(|| command.run(context)),
+            Self::Disconnect(command) => boxed(|| command.run(context)),
+            Self::Approve(command) => boxed(|| command.run(context)),
         }
     }
 

@@ -8,7 +8,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use longreach_protocol::ops::Import;
+use longreach_protocol::ops::{Digest, Import};
 use longreach_protocol::{ByteString, Error, Result};
 use nix::fcntl::AT_FDCWD;
 use nix::unistd::{AccessFlags, access};
@@ -46,7 +46,8 @@ impl Action {
 #[derive(Clone, Copy)]
 pub(super) struct Slot {
     pub(super) action: Action,
-    /// An interrupted transfer has left a staged version of it, or of a directory above it.
+    /// An interrupted transfer has left a staged version of it, or of a directory above it. In a
+    /// directory that is kept: such a version may be in it.
     pub(super) leftover: bool,
     /// It is among the project's Git control paths, and may only turn out to be unchanged.
     pub(super) guarded: bool,
@@ -64,6 +65,8 @@ pub(super) struct PlacedTree {
     pub(super) path: PathBuf,
     /// One for each entry. Emptied once the tree has been moved by a rename.
     pub(super) slots: Vec<Slot>,
+    /// The digests that are remembered of the files to be compared, by their entries' indices.
+    pub(super) digests: foldhash::HashMap<usize, Digest>,
     /// The directory that a move replaces.
     pub(super) replaced: Option<Doomed>,
 }
@@ -120,7 +123,8 @@ impl Survey {
         for (offered, name) in manifest.trees.iter().zip(names) {
             let path = container.join(name.as_path()).components().collect();
             let tree = offered.tree.clone();
-            let mut placed = PlacedTree { tree, name, path, slots: Vec::new(), replaced: None };
+            let (slots, digests, replaced) = Default::default();
+            let mut placed = PlacedTree { tree, name, path, slots, digests, replaced };
             surveyor.survey(&mut placed, handle.clone())?;
             trees.push(placed);
         }

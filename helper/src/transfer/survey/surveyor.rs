@@ -7,6 +7,7 @@ use std::path::Path;
 
 use longreach_protocol::ops::{Consent, Import, Verb};
 use longreach_protocol::{ByteString, Code, Entry, Error, Identity, Kind, Metadata, Result};
+use nix::fcntl::OFlag;
 
 use super::aliases::Aliases;
 use super::placement::symlink_destination;
@@ -135,14 +136,17 @@ impl<'a> Surveyor<'a> {
                     has_basis: false,
                 },
                 (_, Some(cursor)) => {
-                    let guarded = parent.is_some_and(|parent| parent.guarded);
                     let directory = placed.reach(cursor, tree.parent(index)).map_err(look_failed);
-                    directory
+                    let (slot, found) = directory
                         .and_then(|directory| {
                             let name = placed.final_name(index);
-                            self.judge(directory.as_fd(), name, entry, &project, guarded)
+                            self.judge(directory.as_fd(), name, entry, &project, parent)
                         })
-                        .map_err(|error| error.at(placed.path_of(index)))?
+                        .map_err(|error| error.at(placed.path_of(index)))?;
+                    let compared = found.filter(|_| slot.action == Action::Compare);
+                    let digest = compared.and_then(|found| self.context.digests.recall(&found));
+                    placed.digests.extend(digest.map(|digest| (index, digest)));
+                    slot
                 }
             };
             placed.slots.push(slot);
@@ -164,12 +168,13 @@ impl<'a> Surveyor<'a> {
         name: &ByteString,
         entry: &Entry,
         project: &Project,
-        in_guarded: bool,
-    ) -> Result<Slot> {
+        parent: Option<Slot>,
+    ) -> Result<(Slot, Option<Metadata>)> {
         // First, since a transfer that is still running will change what has the final name.
-        let staged = staging::name(name, entry.metadata.kind);
-        let leftover =
-            staging::await_leftover(directory, staged.as_path(), self.context.cancellation)?;
+        let leftover = parent.is_none_or(|parent| parent.leftover) && {
+            let staged = staging::name(name, entry.metadata.kind);
+            staging::await_leftover(directory, staged.as_path(), self.context.cancellation)?
+        };
         let found = fs::lookup(directory, name.as_path()).map_err(look_failed)?;
         let action = match &found {
             None => Action::Create,
@@ -181,8 +186,8 @@ impl<'a> Surveyor<'a> {
                 self.action(directory, name, entry, found)?
             }
         };
-        let guarded =
-            in_guarded || found.is_some_and(|found| project.is_control_path(&found.identity));
+        let guarded = parent.is_some_and(|parent| parent.guarded)
+            || found.is_some_and(|found| project.is_control_path(&found.identity));
         if guarded && matches!(action, Action::Create | Action::Replace) {
             return Err(git_control_path(name.as_path()));
         }
@@ -199,13 +204,13 @@ impl<'a> Surveyor<'a> {
                 && (action == Action::Replace || found.modified != entry.metadata.modified)
         };
         let has_basis = self.wants_deltas && found.is_some_and(is_basis);
-        Ok(Slot {
-            action,
-            leftover: leftover && action != Action::Keep,
-            guarded,
-            outdated,
-            has_basis,
-        })
+        let leftover = match found.filter(|_| action == Action::Keep) {
+            Some(kept) => {
+                kept.kind == Kind::Directory && may_hold_leftovers(directory, name, &kept)
+            }
+            None => leftover,
+        };
+        Ok((Slot { action, leftover, guarded, outdated, has_basis }, found))
     }
 
     fn action(
@@ -244,6 +249,16 @@ impl<'a> Surveyor<'a> {
             }
         })
     }
+}
+
+/// One listing is cheaper than a look for each entry, unless the directory is huge.
+fn may_hold_leftovers(parent: BorrowedFd, name: &ByteString, found: &Metadata) -> bool {
+    let mut has_some = false;
+    let mut list = || {
+        let directory = fs::open(parent, name.as_path(), OFlag::O_RDONLY | OFlag::O_DIRECTORY)?;
+        platform::for_each_name(&directory, |name| has_some |= fs::is_working_name(name))
+    };
+    found.size > 256 << 10 || list().is_err() || has_some
 }
 
 /// A source may itself hold what an interrupted transfer left, under a name that this one needs.

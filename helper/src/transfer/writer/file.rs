@@ -4,11 +4,12 @@ use std::fs::File;
 use std::sync::atomic::Ordering::Relaxed;
 
 use longreach_protocol::ops::{Counts, Piece};
-use longreach_protocol::{Code, Error, Metadata, Result};
+use longreach_protocol::{ByteString, Code, Error, Metadata, Result};
 use nix::fcntl::OFlag;
 
+use super::backlog::SMALL;
 use super::{Spot, Writer, attributes};
-use crate::fs;
+use crate::fs::{self, Directory};
 use crate::transfer::content::{BLOCK, BlockReader, Hasher, write_block};
 use crate::transfer::conversation::out_of_order;
 use crate::transfer::delta;
@@ -22,6 +23,14 @@ impl<'a> Writer<'_, 'a, '_, '_> {
         let (entry, action) = (&placed.tree.entries()[index], placed.slots[index].action);
         let received = match self.next_piece()? {
             Piece::Same if action == Action::Compare => return self.keep_file(spot),
+            Piece::Begin { changed: None, kept: 0 }
+                if action == Action::Fill
+                    && !spot.adopted
+                    && self.single_syncs == 0
+                    && SMALL.contains(&entry.metadata.size) =>
+            {
+                return self.put_off(spot);
+            }
             Piece::Begin { changed, kept } => {
                 self.receive(spot, &changed.unwrap_or(entry.metadata), kept)
             }
@@ -30,16 +39,7 @@ impl<'a> Writer<'_, 'a, '_, '_> {
         };
         match received {
             Ok((file, counts)) => self.complete(index, counts, || file.sync_all()),
-            // Half a file must not be published with its directory.
-            Err(error)
-                if action == Action::Fill
-                    && !matches!(error.code, Code::Cancelled | Code::AlreadyExists) =>
-            {
-                match fs::discard(parent, &entry.name, &|| Ok(())) {
-                    Ok(()) => Err(error),
-                    Err(_) => Err(Error { code: Code::Internal, ..error }),
-                }
-            }
+            Err(error) if action == Action::Fill => Err(take_back(parent, &entry.name, error)),
             Err(error) => Err(error),
         }
     }
@@ -58,9 +58,7 @@ impl<'a> Writer<'_, 'a, '_, '_> {
             self.tally.counts.updated += 1;
             let file = fs::open(parent, name, OFlag::O_RDONLY).map_err(write_failed)?;
             self.tally.changed = true;
-            if let Err(note) = attributes::apply(&file, &entry.metadata) {
-                self.tally.notes.push(note.at(placed.path_of(index)));
-            }
+            self.note(placed, index, attributes::apply(&file, &entry.metadata).err());
         }
         Ok(())
     }
@@ -96,21 +94,15 @@ impl<'a> Writer<'_, 'a, '_, '_> {
                 _ => return Err(out_of_order()),
             }
         };
-        if hasher.digest(size) != digest {
-            return Err(match reused_bytes {
-                0 => Error::new(Code::Io, "what arrived differs from what was sent")
-                    .hint("run it again"),
-                _ => basis_changed(),
-            });
-        }
-        if metadata.sparse || size != end {
-            file.set_len(size).map_err(write_failed)?;
-        }
+        hasher
+            .verify(size, digest)
+            .map_err(|error| if reused_bytes > 0 { basis_changed() } else { error })?;
         if slot.action.replaces() {
             attributes::inherit_owner(&file, parent, name);
         }
-        if let Err(note) = attributes::apply(&file, metadata) {
-            self.tally.notes.push(note.at(placed.path_of(index)));
+        self.note(placed, index, seal(&file, metadata, end, size)?);
+        if let Some(unit) = self.unit.as_mut().filter(|_| size >= delta::OUTLINED_SIZE) {
+            unit.replaced = old;
         }
         let counts = count(&placed.tree.entries()[index], slot.action);
         Ok((file, Counts { bytes: size, resumed_bytes: kept, reused_bytes, ..counts }))
@@ -145,6 +137,23 @@ impl<'a> Writer<'_, 'a, '_, '_> {
         reader.digest_to(kept)?;
         let hasher = reader.hasher;
         Ok((file, hasher))
+    }
+}
+
+/// Gives a file that has been written up to `end` its size and attributes. Returns a note, if there is one.
+pub(super) fn seal(file: &File, source: &Metadata, end: u64, size: u64) -> Result<Option<Error>> {
+    if source.sparse || size != end {
+        file.set_len(size).map_err(write_failed)?;
+    }
+    Ok(attributes::apply(file, source).err())
+}
+
+/// Half a file must not be published with its directory.
+pub(super) fn take_back(parent: &Directory, name: &ByteString, error: Error) -> Error {
+    let is_harmless = matches!(error.code, Code::Cancelled | Code::AlreadyExists);
+    match is_harmless || fs::discard(parent, name, &|| Ok(())).is_ok() {
+        true => error,
+        false => Error { code: Code::Internal, ..error },
     }
 }
 

@@ -1,6 +1,7 @@
 //! Writes the trees of a manifest, in its order, as their content arrives.
 
 pub(super) mod attributes;
+mod backlog;
 mod file;
 mod publisher;
 
@@ -20,6 +21,7 @@ use super::survey::{Action, PlacedTree, Survey};
 use super::wants::Pass;
 use crate::fs::{self, Cursor, Directory};
 use crate::policy::Permit;
+use backlog::Backlog;
 use publisher::Publisher;
 
 /// A transfer this small syncs each entry. A larger one syncs the filesystem, which is much cheaper
@@ -49,6 +51,7 @@ pub(super) fn write(job: &Job, answers: &mut Answers, tally: &mut Tally) -> Resu
             publisher: Publisher::start(scope, job),
             single_syncs: if certain <= FEW_ENTRIES { FEW_ENTRIES } else { 0 },
             unit: None,
+            backlog: Backlog::default(),
             unlocked: &mut unlocked,
             in_answer: false,
         };
@@ -75,6 +78,7 @@ struct Writer<'scope, 'a, 'b, 'c> {
     single_syncs: usize,
     /// The file or the tree that is being staged.
     unit: Option<Staged<'a>>,
+    backlog: Backlog,
     unlocked: &'b mut Vec<Unlocked<'a>>,
     /// Pieces of the current file are still to come.
     in_answer: bool,
@@ -122,6 +126,9 @@ impl<'a> Writer<'_, 'a, '_, '_> {
                 .or_else(|error| self.give_up(placed, index, error).map(|()| LevelState::Failed))?;
             while self.in_answer {
                 self.next_piece()?;
+            }
+            if self.backlog.is_full() {
+                self.clear_backlog(placed, &mut cursor)?;
             }
             if kind == Kind::Directory {
                 levels.push(Level { index, state });
@@ -185,6 +192,10 @@ impl<'a> Writer<'_, 'a, '_, '_> {
         }
     }
 
+    fn note(&mut self, placed: &PlacedTree, index: usize, note: Option<Error>) {
+        note.into_iter().for_each(|note| self.tally.notes.push(note.at(placed.path_of(index))));
+    }
+
     fn next_piece(&mut self) -> Result<Piece> {
         let piece = self.answers.next()?;
         self.in_answer = matches!(piece, Piece::Begin { .. } | Piece::Block { .. });
@@ -215,8 +226,15 @@ impl<'a> Writer<'_, 'a, '_, '_> {
         };
         let adopted = claim.as_ref().is_some_and(|claim| claim.adopted);
         let (parent, lock) = (parent.clone(), claim.map(|claim| claim.lock));
-        self.unit =
-            Some(Staged { placed, index, parent, lock, durable: true, counts: Counts::default() });
+        self.unit = Some(Staged {
+            placed,
+            index,
+            parent,
+            lock,
+            replaced: None,
+            durable: true,
+            counts: Counts::default(),
+        });
         Ok(adopted)
     }
 
@@ -267,8 +285,11 @@ impl<'a> Writer<'_, 'a, '_, '_> {
     ) -> Result<()> {
         while levels.len() > depth {
             if let Some(Level { index, state: LevelState::Staged(leftovers) }) = levels.pop() {
-                self.close_directory(placed, index, cursor, leftovers)
-                    .or_else(|error| self.give_up(placed, index, error))?;
+                self.backlog.directories.push((index, leftovers));
+                // The root of a unit.
+                if placed.slots[index].action != Action::Fill {
+                    self.clear_backlog(placed, cursor)?;
+                }
             }
         }
         Ok(())
@@ -285,9 +306,7 @@ impl<'a> Writer<'_, 'a, '_, '_> {
         leftovers.iter().try_for_each(|name| self.discard(&directory, name))?;
         let entry = &placed.tree.entries()[index];
         let handle = fs::readable(&directory).map_err(write_failed)?;
-        if let Err(note) = attributes::apply(&handle, &entry.metadata) {
-            self.tally.notes.push(note.at(placed.path_of(index)));
-        }
+        self.note(placed, index, attributes::apply(&handle, &entry.metadata).err());
         self.complete(index, count(entry, Action::Create), || fs::sync_directory(&directory))
     }
 

@@ -26,7 +26,6 @@ pub(super) struct Publisher<'scope, 'a> {
     tasks: mpsc::SyncSender<Task<'a>>,
     thread: ScopedJoinHandle<'scope, (Tally, Result<()>)>,
     batch: Vec<Staged<'a>>,
-    capacity: usize,
     unsynced: usize,
 }
 
@@ -42,12 +41,12 @@ impl<'scope, 'a> Publisher<'scope, 'a> {
             let result = inbox.into_iter().try_for_each(|task| perform(task, job, &mut tally));
             (tally, result)
         });
-        Self { tasks, thread, batch: Vec::new(), capacity: batch::capacity(), unsynced: 0 }
+        Self { tasks, thread, batch: Vec::new(), unsynced: 0 }
     }
 
     pub(super) fn add(&mut self, staged: Staged<'a>) -> Result<()> {
         self.batch.push(staged);
-        if self.batch.len() >= self.capacity || self.unsynced >= WRITEBACK {
+        if self.batch.len() >= *batch::CAPACITY || self.unsynced >= WRITEBACK {
             self.flush()
         } else {
             Ok(())

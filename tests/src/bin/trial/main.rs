@@ -16,7 +16,7 @@ fn main() {
             println!("| Fault | Reported effect | Runs |\n|---|---|--:|");
             for ((fault, effect), runs) in faults::inject(
                 number(2, 1),
-                number(1, 1064),
+                number(1, 1056),
                 arguments.get(3).map_or("", |filter| filter),
             ) {
                 println!("| {fault:?} | {effect} | {runs} |");

@@ -1,12 +1,17 @@
 //! One zstd stream per direction of a stream, flushed at every message, so that small files
 //! compress as well as they would in one archive. Its level follows the link.
 
+mod dial;
+
 use std::io::Write;
+use std::time::Instant;
 
 use bytes::Bytes;
+use dial::Dial;
 use zstd::stream::raw::{CParameter, DParameter, Decoder, InBuffer, Operation, OutBuffer};
 use zstd::stream::write::Encoder;
 
+use crate::stream::WINDOW;
 use crate::{Code, Error, MAX_MESSAGE, Packet, Result};
 
 /// Setting up zstd costs more than sending this much as it is.
@@ -17,33 +22,20 @@ const WINDOW_LOG: u32 = 21;
 /// What is assumed until the link has been measured.
 pub(crate) const ASSUMED_RATE: u64 = 40_000_000;
 
-/// For links up to each rate, in bytes a second, the strongest level at which one core still
-/// fills them. Even a very fast link gains from the weakest, which costs less than the encryption
-/// that it saves. Faster ones are not compressed.
-const LEVELS: [(u64, i32); 5] =
-    [(5_000_000, 9), (20_000_000, 6), (50_000_000, 3), (130_000_000, 1), (1_000_000_000, -4)];
-
-/// [`LEVELS`] is for data that shrinks by this much, as source code does.
-const USUAL_RATIO: f64 = 5.0;
-
-/// The actual ratio is taken over about this many of the latest bytes.
-const RATIO_MEMORY: f64 = (4 << 20) as f64;
+/// Up to this rate, even the weakest level costs less than the encryption that it saves.
+const MAX_RATE: u64 = 1_000_000_000;
 
 /// Up to this level, speed matters more than a window across messages.
 const LAST_UNWINDOWED_LEVEL: i32 = 1;
 
 /// On a link faster than this, one core may not compress enough to keep it busy.
-const FAST_RATE: u64 = LEVELS[2].0;
+const FAST_RATE: u64 = 50_000_000;
 
 /// With less than this on its way, such a link is about to fall idle.
 const STARVING: usize = 512 << 10;
 
 /// After a message that would not shrink, this much is sent as it is before the next try.
 const RESPITE: usize = 1 << 20;
-
-fn level_for(rate: u64) -> Option<i32> {
-    LEVELS.iter().find(|(up_to, _)| rate <= *up_to).map(|(_, level)| *level)
-}
 
 #[derive(Default)]
 pub(crate) struct Compressor {
@@ -54,8 +46,7 @@ pub(crate) struct Compressor {
     total: usize,
     /// The `total` up to which nothing is compressed.
     plain_until: usize,
-    /// Decaying sums of the bytes before and after compression.
-    recent: (f64, f64),
+    dial: Dial,
 }
 
 impl Compressor {
@@ -63,43 +54,21 @@ impl Compressor {
     /// this stream on it.
     pub(crate) fn pack(&mut self, message: Vec<u8>, rate: u64, in_flight: usize) -> Result<Packet> {
         self.total += message.len();
-        if rate > FAST_RATE && (in_flight < STARVING || self.total < self.plain_until) {
+        let would_wait =
+            rate > FAST_RATE && (in_flight < STARVING || self.total < self.plain_until);
+        if would_wait || rate > MAX_RATE || self.total < WORTH_COMPRESSING {
             return Ok(Packet { compressed: false, bytes: message.into() });
         }
-        let rate = self.adjusted(rate);
-        let level = match self.level {
-            _ if self.total < WORTH_COMPRESSING => None,
-            // A new level loses the window, so a rate near a threshold must not flip it.
-            Some(level)
-                if [rate / 5 * 4, rate.saturating_add(rate / 4)]
-                    .into_iter()
-                    .any(|nearby| level_for(nearby) == Some(level)) =>
-            {
-                Some(level)
-            }
-            _ => level_for(rate),
-        };
-        let Some(level) = level else {
-            return Ok(Packet { compressed: false, bytes: message.into() });
-        };
+        let (level, start) =
+            (self.dial.level(rate, in_flight as f64 / WINDOW as f64), Instant::now());
         let bytes = self
             .compress(&message, level)
             .map_err(|error| Error::new(Code::Internal, format!("cannot compress: {error}")))?;
+        self.dial.measured(message.len(), bytes.len(), start.elapsed());
         if message.len() >= WORTH_COMPRESSING && bytes.len() >= message.len() {
             self.plain_until = self.total + RESPITE;
         }
-        let kept = (-(message.len() as f64) / RATIO_MEMORY).exp();
-        self.recent = (
-            self.recent.0 * kept + message.len() as f64,
-            self.recent.1 * kept + bytes.len() as f64,
-        );
         Ok(Packet { compressed: true, bytes: bytes.into() })
-    }
-
-    /// Data that shrinks more than usual must be compressed that much faster to fill the link.
-    fn adjusted(&self, rate: u64) -> u64 {
-        let (ratio, fastest) = (self.recent.0 / self.recent.1.max(1.0), LEVELS[LEVELS.len() - 1].0);
-        ((rate as f64 * ratio / USUAL_RATIO) as u64).min(fastest).max(rate)
     }
 
     fn compress(&mut self, message: &[u8], level: i32) -> std::io::Result<Vec<u8>> {
@@ -174,18 +143,11 @@ mod tests {
         let lengths = [10, 300_000, MAX_MESSAGE, 1, 256 << 10, 70_000, 9, 500_000];
         for (rate, length) in rates.into_iter().zip(lengths) {
             let message: Vec<u8> = (0..length).map(|index| (index % 251) as u8).collect();
+            compressor.dial = Dial::default();
             let packet = compressor.pack(message.clone(), rate, STARVING).unwrap();
             assert_eq!(packet.compressed, rate != u64::MAX && length != 10);
             assert_eq!(decompressor.unpack(packet).unwrap(), message);
         }
-    }
-
-    #[test]
-    fn data_that_shrinks_a_lot_gets_a_faster_level() {
-        let mut compressor = Compressor::default();
-        let levels = [0; 2]
-            .map(|_| compressor.pack(vec![0; 100_000], 12_500_000, 0).map(|_| compressor.level));
-        assert_eq!(levels, [Ok(Some(6)), Ok(Some(-4))]);
     }
 
     #[test]
