@@ -82,12 +82,15 @@ impl<'a, Item, Message> Batcher<'a, Item, Message> {
 /// Runs `work` with an outlet that another thread empties into `outlet`, where it is compressed.
 pub(crate) fn with_courier<M: Send, T>(
     outlet: &dyn Outlet<M>,
+    cancellation: &Cancellation,
     work: impl FnOnce(&dyn Outlet<M>) -> Result<T>,
 ) -> Result<T> {
     std::thread::scope(|scope| {
         let (queue, messages) = mpsc::sync_channel(16);
-        let courier =
-            scope.spawn(move || messages.into_iter().try_for_each(|message| outlet.send(message)));
+        let courier = scope.spawn(move || {
+            let sent = messages.into_iter().try_for_each(|message| outlet.send(message));
+            sent.inspect_err(|_| cancellation.cancel())
+        });
         let result = work(&queue);
         drop(queue);
         // If it has failed, `work` has only seen a cancellation.

@@ -241,7 +241,12 @@ impl<T: DeserializeOwned> Receiver<T> {
     }
 
     async fn next_packet(&mut self, onward_rate: u64) -> Option<Packet> {
-        let packet = self.packets.recv().await.filter(|_| !self.shared.cancelled.load(Relaxed))?;
+        let cancellation = Cancellation(self.shared.clone());
+        let packet = tokio::select! {
+            biased;
+            () = cancellation.cancelled() => None,
+            packet = self.packets.recv() => packet,
+        }?;
         self.consumed += cost(&packet);
         if self.consumed >= CREDIT_STEP {
             let bytes = std::mem::take(&mut self.consumed);

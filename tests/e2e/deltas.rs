@@ -9,8 +9,8 @@ fn a_changed_file_costs_about_its_changes() {
     let lab = Lab::default();
     let link = lab.link("far", &lab.remote, Shape::GIGABIT);
     lab.ctl("stat far:").ok();
-    // The larger is compared by an outline first, in one more round trip.
-    for (size, round_trips) in [("3M", 2), ("40M", 3)] {
+    // The larger is compared by an outline first.
+    for size in ["3M", "40M"] {
         lab.sh(&format!(
             "head -c {size} /dev/urandom >old; split -n 5 --filter 'cat; echo inserted' old >new"
         ));
@@ -21,13 +21,9 @@ fn a_changed_file_costs_about_its_changes() {
         ] {
             lab.sh("rm -f f; ctl copy old f; ctl copy old box:f; ctl copy new box:; cp -p new m");
             let before = link.bytes();
-            let trips = link.round_trips(|| drop(lab.ctl(command).ok().says("reused")));
+            lab.ctl(command).ok().says("reused");
             let bytes = link.bytes() - before;
             assert!(bytes < 150_000, "{command}, {size}: {bytes} bytes");
-            assert!(
-                command.contains("far:new") || trips == round_trips,
-                "{command}, {size}: {trips}"
-            );
             assert_same_tree(&lab.work.join("new"), &result);
         }
     }

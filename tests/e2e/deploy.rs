@@ -180,3 +180,10 @@ fn an_account_that_may_not_run_a_shell_gets_the_servers_words() {
     lab.ctl("stat box:").refuses("deploy-failed").says("backups only");
     assert_eq!(lab.remote.logins(), 1);
 }
+
+#[test]
+fn a_forced_shell_that_passes_over_the_command_works() {
+    let lab =
+        Lab::with(&ServerOptions { sshd_config: "ForceCommand /bin/sh", ..Default::default() });
+    lab.ctl("exec box -- echo hello").ok().says("hello");
+}

@@ -65,6 +65,18 @@ fn an_interrupted_transfer_loses_nothing_and_the_next_resumes() {
 }
 
 #[test]
+fn small_files_that_have_arrived_are_not_sent_again() {
+    let lab = Lab::default();
+    let link = lab.link("far", &lab.remote, Shape::GIGABIT);
+    lab.sh("ctl stat far:; mkdir -p d/a d/b; head -c 90000 /dev/urandom | split -b 900 - d/a/; head -c 20000000 /dev/urandom >d/b/big");
+    let running = stalled(&lab, &link, 5_000_000, "copy d far:d");
+    wait_until("the large file has begun", || !lab.remote.sh("find . -name big").is_empty());
+    link.cut();
+    finish(running).exits(4).says("effect: partial");
+    assert_eq!(lab.remote.sh("cat .longreach-*/a/* | wc -c"), "90000\n");
+}
+
+#[test]
 fn what_was_staged_is_only_used_if_it_is_right() {
     let lab = Lab::default();
     lab.sh("head -c 3000000 /dev/urandom >f");

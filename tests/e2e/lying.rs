@@ -249,7 +249,7 @@ fn a_destination_gets_only_what_was_offered_and_cannot_talk_a_source_away() {
     let relative = b"../secret"[..].into();
     for (want, complaint) in [
         (Want::Content(ContentWant::all(EntryId { index: 3, ..file })), "not offered"),
-        (Want::Ignored { tree: 0, relative, is_directory: false }, "not offered"),
+        (Want::Ignored { tree: 0, relative, kind: Kind::File }, "not offered"),
         (Want::Content(ContentWant { basis, ..ContentWant::all(file) }), "beyond any file"),
     ] {
         let greedy = move |liar: &mut Liar| {

@@ -87,10 +87,20 @@ fn a_link_that_stands_in_for_a_directory_that_is_left_out_stays() {
     let lab = Lab::default();
     lab.sh("mkdir -p d/uploads; echo uploads/ >d/.gitignore");
     for options in ["--gitignore", "--exclude uploads/"] {
-        lab.remote.sh("rm -rf d; mkdir d; ln -s ../shared d/uploads");
-        lab.ctl(&format!("copy --mirror d box:d {options}")).ok();
+        lab.remote.sh("rm -rf d; mkdir -p d/old; ln -s ../shared d/uploads; touch d/old/uploads");
+        lab.ctl(&format!("copy --mirror --yes d box:d {options}")).ok();
         assert_eq!(files(&lab), ".gitignore uploads\n");
     }
+}
+
+#[test]
+fn what_the_destination_ignores_survives_any_number_of_mirrors() {
+    let lab = Lab::default();
+    lab.remote.sh("mkdir -p d/uploads; echo uploads/ >d/.gitignore; touch d/uploads/photo d/stale");
+    lab.sh(
+        "mkdir -p d/uploads; for time in 1 2; do ctl copy --mirror --gitignore --yes d box:d; done",
+    );
+    assert_eq!(files(&lab), ".gitignore uploads/photo\n");
 }
 
 #[test]

@@ -22,6 +22,8 @@ use crate::targets::Route;
 /// For a master to open a channel. One that was there before may have lost its link unnoticed.
 const CHANNEL_TIMEOUT: Duration = Duration::from_secs(15);
 
+const INLINE_TIMEOUT: Duration = Duration::from_secs(8);
+
 /// The script tries no more directories than this.
 const MAX_UPLOADS: usize = 8;
 
@@ -35,10 +37,19 @@ pub(super) struct Channel {
 }
 
 pub(super) async fn open(route: &Route) -> Result<Channel> {
-    let (script, is_direct) =
-        (script(route), route.settings.sudo.is_none() && route.settings.container.is_none());
     // A channel takes input only a round trip after its command, so the script goes in that if it can.
-    let command = if is_direct { inline(&script) } else { "exec sh".into() };
+    let is_direct = route.settings.sudo.is_none() && route.settings.container.is_none();
+    match open_with(route, is_direct).await {
+        // A forced command may be a shell, which passes over ours and waits for its input.
+        Err(error) if is_direct && error.code == Code::Cancelled => open_with(route, false).await,
+        opened => opened,
+    }
+}
+
+/// Gives up with [`Code::Cancelled`] if a script that `is_inline` does not speak soon.
+async fn open_with(route: &Route, is_inline: bool) -> Result<Channel> {
+    let script = script(route);
+    let command = if is_inline { inline(&script) } else { "exec sh".into() };
     let mut child = start_shell(route, &command).await?;
     let lost = |error: std::io::Error| Error::connection_lost(error.to_string());
     let stdin = child.stdin().take().expect("piped").into_owned_fd().map_err(lost)?;
@@ -60,11 +71,14 @@ pub(super) async fn open(route: &Route) -> Result<Channel> {
 
     let mut step = Step::Login;
     let greeted = async {
-        if !is_direct {
+        let first = if is_inline {
+            timeout(INLINE_TIMEOUT, shell.answer()).await.map_err(|_| Error::cancelled())??
+        } else {
             enter(&mut shell, route, &mut step).await?;
             shell.run(&script).await;
-        }
-        bootstrap(&mut shell).await
+            shell.answer().await?
+        };
+        bootstrap(&mut shell, first).await
     };
     match greeted.await {
         Ok(hello) => Ok(Channel { reader: shell.reader, writer: shell.writer, hello, child }),
@@ -131,10 +145,10 @@ fn inline(script: &str) -> String {
 }
 
 /// Plays the controller's part of `bootstrap.sh`.
-async fn bootstrap(shell: &mut Shell) -> Result<Hello> {
+async fn bootstrap(shell: &mut Shell, mut answer: (String, String)) -> Result<Hello> {
     let (mut tried, mut uploads) = (Vec::new(), 0);
     loop {
-        let (word, rest) = shell.answer().await?;
+        let (word, rest) = answer;
         match (&*word, &*rest) {
             ("ready", _) => return shell.greeting().await,
             ("send", request) if uploads < MAX_UPLOADS => {
@@ -156,6 +170,7 @@ async fn bootstrap(shell: &mut Shell) -> Result<Hello> {
             ("unsupported", system) => return Err(unsupported(system)),
             _ => {}
         }
+        answer = shell.answer().await?;
     }
 }
 

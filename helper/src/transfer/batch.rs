@@ -71,7 +71,8 @@ pub(super) fn publish(
     parents.iter().filter(|staged| !many || staged.lock.is_none()).try_for_each(|staged| {
         fs::sync_directory(&staged.parent).map_err(|error| staged.locate(write_failed(error)))
     })?;
-    for replaced in batch.into_iter().flat_map(|staged| staged.replaced) {
+    let replaced: Vec<_> = batch.into_iter().flat_map(|staged| staged.replaced).collect();
+    if !replaced.is_empty() {
         workers::run(move || drop(replaced));
     }
     Ok(())

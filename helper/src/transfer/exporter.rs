@@ -145,15 +145,10 @@ impl<'a> Exporter<'a> {
                 let piece = match want {
                     _ if is_same => Piece::Same,
                     Want::Outline(file, cut) => sender.outline(file, cut),
-                    Want::Ignored { tree, relative, is_directory } => {
+                    Want::Ignored { tree, relative, kind } => {
                         cancellation.check()?;
                         let screen = screen.as_mut().ok_or_else(not_offered)?;
-                        Piece::Ignored(screen.covers(
-                            trees,
-                            tree,
-                            relative.as_path(),
-                            is_directory,
-                        )?)
+                        Piece::Ignored(screen.covers(trees, tree, relative.as_path(), kind)?)
                     }
                     Want::Content(want) => match sender.send(&want, &mut push) {
                         Ok(sent) => {

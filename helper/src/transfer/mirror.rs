@@ -52,7 +52,7 @@ pub(super) fn plan(
         let want = |index: &usize| Want::Ignored {
             tree: number,
             relative: tree.path(Path::new(""), *index).into(),
-            is_directory: tree.entries()[*index].metadata.kind == Kind::Directory,
+            kind: tree.entries()[*index].metadata.kind,
         };
         let wants = doubtful.chunks(1000).map(|some| some.iter().map(want).collect());
         conversation.exchange(wants, |answers| {
@@ -64,20 +64,19 @@ pub(super) fn plan(
                 Ok(())
             })
         })?;
-        spare_rules(&tree, &lacking, &mut spared);
+        spare_rules(&tree, &mut spared);
     }
     let surplus = Surplus::plan(&project, anchor, tree, &lacking, &spared)?;
     Ok(Some(surplus).filter(|surplus| surplus.summary.entries > 0))
 }
 
 /// Keeps each `.gitignore` that may be why something stays, or the next mirror would remove that.
-fn spare_rules(tree: &Tree, lacking: &[bool], spared: &mut [bool]) {
-    let mut shelters = vec![false; lacking.len()];
+fn spare_rules(tree: &Tree, spared: &mut [bool]) {
+    let mut shelters = vec![false; spared.len()];
     let parent = |index| tree.parent(index).expect("it is below the root");
     let name = |index: usize| &*tree.entries()[index].name;
-    for index in (1..lacking.len()).rev() {
-        shelters[parent(index)] |=
-            shelters[index] || (lacking[index] && spared[index] && name(index) != b".git");
+    for index in (1..spared.len()).rev() {
+        shelters[parent(index)] |= shelters[index] || (spared[index] && name(index) != b".git");
     }
     for (index, spared) in spared.iter_mut().enumerate().skip(1) {
         *spared |= name(index) == b".gitignore" && shelters[parent(index)];
@@ -128,14 +127,16 @@ impl Finder<'_> {
 
     /// Whether this stays, with all below it.
     fn is_untouchable(&mut self, relative: &Path, entry: &Entry) -> bool {
-        let is_directory = entry.metadata.kind == Kind::Directory;
         entry.name.eq_ignore_ascii_case(b".git")
             || fs::is_working_name(&entry.name)
             || self.project.is_control_path(&entry.metadata.identity)
-            // A rule for a directory also covers a link that stands in for it.
-            || !self.filter.admits(relative, true)
-            || !self.filter.admits(relative, is_directory)
-            || self.ignored.as_mut().is_some_and(|rules| screen::is_ignored(rules, relative, is_directory))
+            || screen::is_covered(entry.metadata.kind, |is_directory| {
+                !self.filter.admits(relative, is_directory)
+            })
+            || self
+                .ignored
+                .as_mut()
+                .is_some_and(|rules| screen::is_ignored(rules, relative, entry.metadata.kind))
     }
 
     /// A name that the survey found and no listing shows has another spelling here, which would

@@ -75,7 +75,9 @@ fn export(request: &Export, context: Context, mut stream: Stream<Export>) -> Res
     if is_done {
         return exporter.finish(false);
     }
-    with_courier(&stream.output, |offers| exporter.serve(stream.input, offers))
+    with_courier(&stream.output, context.cancellation, |offers| {
+        exporter.serve(stream.input, offers)
+    })
 }
 
 fn import(request: &Import, context: Context, mut stream: Stream<Import>) -> Result<ImportReply> {
@@ -130,7 +132,7 @@ fn transfer(
         let switch = Switch { demands, events: &stream.output };
         let import = importer.run(Queue(offer_inlet, context.cancellation), &switch);
         if let Ok(reply) = &import {
-            // An exporter that has failed says so itrequest.
+            // An exporter that has failed says so itself.
             switch.demands.send(Demand::Finish { stored: reply.outcome.applied }).ok();
         }
         drop(switch);

@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path};
 
-use longreach_protocol::Result;
+use longreach_protocol::{Kind, Result};
 
 use super::sender::not_offered;
 use super::source::SourceTree;
@@ -14,11 +14,15 @@ const PATH_MAX: usize = 4096;
 /// The rules remember each directory that comes up, and are dropped before that can be this much.
 const MEMORY: usize = 64 << 20;
 
-/// A rule for a directory also covers a link that stands in for it.
-pub(super) fn is_ignored(rules: &mut Ignored, relative: &Path, is_directory: bool) -> bool {
+/// Whether `rule`, which is told if it is a directory, covers something of this kind. One for a
+/// directory also covers a link, which may stand in for it.
+pub(super) fn is_covered(kind: Kind, mut rule: impl FnMut(bool) -> bool) -> bool {
+    rule(kind == Kind::Directory) || (kind == Kind::Symlink && rule(true))
+}
+
+pub(super) fn is_ignored(rules: &mut Ignored, relative: &Path, kind: Kind) -> bool {
     relative.as_os_str().len() > PATH_MAX
-        || rules.covers(relative, true)
-        || (!is_directory && rules.covers(relative, false))
+        || is_covered(kind, |is_directory| rules.covers(relative, is_directory))
 }
 
 /// The source's side. It is asked about paths that need not exist, by an end that may lie.
@@ -34,7 +38,7 @@ impl Screen {
         trees: &[SourceTree],
         tree: u32,
         relative: &Path,
-        is_directory: bool,
+        kind: Kind,
     ) -> Result<bool> {
         let depth = relative.components().count();
         let is_below =
@@ -44,6 +48,6 @@ impl Screen {
         let (_, rules, held) =
             self.rules.get_or_insert_with(|| (tree, Ignored::new(source.anchor.real_path()), 0));
         *held += depth * (relative.as_os_str().len() + 100);
-        Ok(is_ignored(rules, relative, is_directory))
+        Ok(is_ignored(rules, relative, kind))
     }
 }

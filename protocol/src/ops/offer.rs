@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::TransferEvent;
-use crate::{ByteString, Entry, Identity, Metadata};
+use crate::{ByteString, Entry, Identity, Kind, Metadata};
 
 /// A BLAKE3 hash of a file's content, which does not depend on where its holes are.
 pub type Digest = [u8; 32];
@@ -56,7 +56,7 @@ pub enum Want {
     Ignored {
         tree: u32,
         relative: ByteString,
-        is_directory: bool,
+        kind: Kind,
     },
 }
 

@@ -22,10 +22,14 @@ pub(super) const SMALL: std::ops::RangeInclusive<u64> = 1..=64 << 10;
 
 const MAX_ENTRIES: usize = 256;
 
+/// What a kill loses of all that has arrived.
+const MAX_BYTES: usize = 1 << 20;
+
 /// What is still to be done in the directory that is being staged.
 #[derive(Default)]
 pub(super) struct Backlog {
     files: Vec<SmallFile>,
+    bytes: usize,
     /// How many descriptors those may hold.
     parents: usize,
     /// Those that get their attributes once the files are there, each with its leftovers.
@@ -42,7 +46,14 @@ struct SmallFile {
 
 impl Backlog {
     pub(super) fn is_full(&self) -> bool {
-        self.files.len() + self.directories.len() >= MAX_ENTRIES || self.parents >= *batch::CAPACITY
+        self.files.len() + self.directories.len() >= MAX_ENTRIES
+            || self.bytes >= MAX_BYTES
+            || self.parents >= *batch::CAPACITY
+    }
+
+    /// Leaves the files for the next run to build on.
+    pub(super) fn salvage(&self, placed: &PlacedTree) {
+        self.files.iter().for_each(|file| drop(file.write(&placed.tree.entries()[file.index])));
     }
 }
 
@@ -81,6 +92,7 @@ impl<'a> Writer<'_, 'a, '_, '_> {
             Piece::Failed => return Err(source_failed()),
             _ => return Err(out_of_order()),
         };
+        self.backlog.bytes += bytes.len();
         self.publisher.wrote(bytes.len(), self.unit.as_ref());
         let file =
             SmallFile { index: spot.index, parent: spot.parent.clone(), bytes, size, digest };
@@ -95,12 +107,12 @@ impl<'a> Writer<'_, 'a, '_, '_> {
         placed: &'a PlacedTree,
         cursor: &mut Cursor,
     ) -> Result<()> {
-        let Backlog { files, directories, .. } = std::mem::take(&mut self.backlog);
+        let Backlog { files, bytes, directories, .. } = std::mem::take(&mut self.backlog);
         let entries = placed.tree.entries();
         // Threads in one directory would mostly wait for its lock.
         let shares: Vec<_> =
             files.chunk_by(SmallFile::is_beside).flat_map(|same| same.chunks(64)).collect();
-        let threads = parallel::for_files(files.len(), 0);
+        let threads = parallel::for_files(files.len(), bytes as u64);
         let write = |(): &mut (), share: &&[SmallFile]| -> Vec<_> {
             share.iter().map(|file| file.write(&entries[file.index])).collect()
         };

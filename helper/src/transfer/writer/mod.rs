@@ -330,6 +330,7 @@ impl<'a> Writer<'_, 'a, '_, '_> {
     fn finish(self, written: Result<()>) -> Result<()> {
         let written = written.map_err(|error| match &self.unit {
             Some(unit) if error.code == Code::Cancelled && (unit.placed.slots[unit.index].leftover || self.job.done.load(Relaxed) > 0) => {
+                self.backlog.salvage(unit.placed);
                 let name = unit.placed.staging_name(unit.index);
                 let hint = format!("run it again to resume; what has arrived waits in {name:?} beside the destination");
                 error.at(unit.placed.path_of(unit.index)).with_effect(Effect::Partial).hint(hint)
