@@ -11,7 +11,6 @@ use dial::Dial;
 use zstd::stream::raw::{CParameter, DParameter, Decoder, InBuffer, Operation, OutBuffer};
 use zstd::stream::write::Encoder;
 
-use crate::stream::WINDOW;
 use crate::{Code, Error, MAX_MESSAGE, Packet, Result};
 
 /// Setting up zstd costs more than sending this much as it is.
@@ -59,12 +58,12 @@ impl Compressor {
         if would_wait || rate > MAX_RATE || self.total < WORTH_COMPRESSING {
             return Ok(Packet { compressed: false, bytes: message.into() });
         }
-        let (level, start) =
-            (self.dial.level(rate, in_flight as f64 / WINDOW as f64), Instant::now());
+        let start = Instant::now();
+        let level = self.dial.level(rate, in_flight, start);
         let bytes = self
             .compress(&message, level)
             .map_err(|error| Error::new(Code::Internal, format!("cannot compress: {error}")))?;
-        self.dial.measured(message.len(), bytes.len(), start.elapsed());
+        self.dial.measured(rate, message.len(), bytes.len(), [start, Instant::now()]);
         if message.len() >= WORTH_COMPRESSING && bytes.len() >= message.len() {
             self.plain_until = self.total + RESPITE;
         }

@@ -94,7 +94,8 @@ impl Bench {
 
     /// Runs a script, which must succeed. Meanwhile the library's connections are served.
     fn run(&self, row: &Row, script: &str) -> Duration {
-        let mut command = self.lab.command("sh");
+        // With a bare name, this whole process would be forked, which takes longer than a small command.
+        let mut command = self.lab.command("/bin/sh");
         command.args(["-ec", script]).envs(self.variables());
         command.env("CTL", row.ctl).env("PEER", row.peers[0].1);
         let timed = move || {
@@ -114,7 +115,8 @@ impl Bench {
 
     fn cost(&self, row: &Row, work: &dyn Fn() -> Duration) -> Cost {
         self.untimed(row, row.reset);
-        let carried = || self.links.iter().map(Link::bytes).sum::<u64>();
+        let shaped = self.links.iter().filter(|_| self.link != "loopback");
+        let carried = || shaped.clone().map(Link::bytes).sum::<u64>();
         let before = carried();
         Cost { time: work(), bytes: carried() - before }
     }

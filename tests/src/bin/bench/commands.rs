@@ -44,7 +44,7 @@ pub const ROWS: &[Row] = &[
         ..ROW
     },
     Row {
-        name: "read 1,000 files at once",
+        name: "read 1,000 files of 700 bytes at once",
         prepare: "mkdir $HOME1/bench; split -n 1000 -d -a 3 $LINUX/MAINTAINERS $HOME1/bench/",
         runs: 9,
         library: call!(|b| read_thousand(b).await?),

@@ -107,7 +107,7 @@ pub const ROWS: &[Row] = &[
     upload!("node_modules", "$CORPUS/node/node_modules", &["loopback", "wan"]),
     upload!("tiny files", "$LINUX/Documentation/devicetree", &["loopback", "wan"]),
     upload!("pictures", "$CORPUS/pictures/usr/share/backgrounds", &["loopback", "wan"]),
-    Row { runs: 1, peers: &[LINUX.peers[0], LINUX.peers[1]], ..LINUX },
+    Row { peers: &[LINUX.peers[0], LINUX.peers[1]], ..LINUX },
     Row { name: "copy drivers/net again, unchanged", ..AGAIN },
     Row {
         name: "copy drivers/net again, ten files changed",

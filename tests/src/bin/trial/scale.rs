@@ -35,12 +35,11 @@ impl Drop for Group {
 }
 
 const TREE: &[&str] = &[
-    "copy tree box:tree",
-    "copy tree box:tree",
+    "move --yes tree box:tree",
+    "copy box:tree back",
+    "copy back box:tree",
     "list box:tree --depth 9",
     "search 'file 99999.' box:tree",
-    "move --yes box:tree back",
-    "move --yes back box:tree",
     "delete --yes box:tree",
 ];
 
@@ -94,6 +93,7 @@ fn run(lab: &Lab, group: &Group, arguments: &str) -> (f64, u64) {
     let start = Instant::now();
     lab.ctl(&format!("{arguments} >/dev/null")).ok();
     let result = (start.elapsed().as_secs_f64(), peak_memory(helper));
+    eprintln!("{arguments}: {:.1} s, {} MB", result.0, result.1 / 1_000_000);
     lab.ctl("disconnect").ok();
     longreach_lab::wait_until("the helper has gone", || !longreach_lab::is_alive(helper));
     result
