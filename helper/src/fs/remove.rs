@@ -20,6 +20,10 @@ const SHARE: usize = 128;
 /// More than the processors, since an unlink may wait for the disk or a server.
 const THREADS: usize = 8;
 
+/// A journal holds on to the blocks that removals change, at our control group's expense. Unless it
+/// is made to let go after this many entries, that can get the helper killed.
+const BETWEEN_SYNCS: usize = 1 << 16;
+
 /// Fails once the work should stop.
 pub(crate) type Interrupt<'a> = &'a (dyn Fn() -> Result<()> + Sync);
 
@@ -59,9 +63,15 @@ pub(crate) fn remove_some(
     let shares: Vec<_> =
         (0..count).step_by(SHARE).rev().map(|start| start..count.min(start + SHARE)).collect();
     let cursor = || Cursor::new(parent.clone());
-    let spanning = parallel::map(&shares, THREADS, cursor, |cursor, share| {
-        remover.remove_share(cursor, share.clone())
-    });
+    let mut spanning = Vec::new();
+    for (round, shares) in shares.chunks(BETWEEN_SYNCS / SHARE).enumerate() {
+        if round > 0 && remover.failure.get().is_none() {
+            super::readable(&parent).and_then(|parent| platform::sync_filesystem(&parent)).ok();
+        }
+        spanning.extend(parallel::map(shares, THREADS, cursor, |cursor, share| {
+            remover.remove_share(cursor, share.clone())
+        }));
+    }
     let mut cursor = cursor();
     spanning.into_iter().flatten().for_each(|index| remover.take(&mut cursor, index));
     remover.failure.into_inner().map_or(Ok(()), |(index, error)| {
