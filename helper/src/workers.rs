@@ -7,6 +7,9 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
+// The allocator keeps memory for each thread until that ends, so few are kept, and none for long.
+const MAX_IDLE: usize = 8;
+const TASKS_PER_THREAD: usize = 64;
 const IDLE_LIFETIME: Duration = Duration::from_secs(10);
 
 type Task = Box<dyn FnOnce() + Send>;
@@ -24,13 +27,19 @@ pub(crate) fn run(task: impl FnOnce() + Send + 'static) {
         }
     }
     let work = move || {
-        let mut next = Ok(task);
-        while let Ok(task) = next {
-            task();
-            let (sender, tasks) = mpsc::sync_channel(0);
-            IDLE.lock().push(sender);
-            next = tasks.recv_timeout(IDLE_LIFETIME);
-        }
+        task();
+        std::iter::from_fn(await_task).take(TASKS_PER_THREAD - 1).for_each(|task| task());
     };
     std::thread::Builder::new().spawn(work).ok();
+}
+
+fn await_task() -> Option<Task> {
+    let (sender, tasks) = mpsc::sync_channel(0);
+    let mut idle = IDLE.lock();
+    if idle.len() >= MAX_IDLE {
+        return None;
+    }
+    idle.push(sender);
+    drop(idle);
+    tasks.recv_timeout(IDLE_LIFETIME).ok()
 }

@@ -23,6 +23,13 @@ const OUTPUT: Row = Row {
     ..ROW
 };
 
+/// A job that has printed the file `bench`.
+const JOB: Row = Row {
+    prepare: "seq 1000 | put bench; ctl job remove $H:bench || true
+        ctl job start --name bench $H -- cat bench; ctl job wait $H:bench",
+    ..ROW
+};
+
 const CONNECT: Row = Row {
     runs: 9,
     ctl: "ctl connect $H",
@@ -156,6 +163,16 @@ pub const ROWS: &[Row] = &[
         ..ROW
     },
     Row {
+        name: "undo an edit",
+        reset: "put bench <$LINUX/Makefile; put bench.old <$LINUX/Makefile
+            ctl edit $H:bench --old 'PATCHLEVEL = 1' --new 'PATCHLEVEL = 2'",
+        ctl: "ctl undo $H:bench last",
+        library: call!(|b| b.client.undo_last(&b.place("$H:bench"), Default::default()).await?),
+        peers: &[("ssh cp", "$SSH $H cp bench.old bench")],
+        verify: "cmp $HOME1/bench $LINUX/Makefile",
+        ..ROW
+    },
+    Row {
         name: "patch a small file",
         prepare: r"printf -- '--- a/bench\n+++ b/bench\n@@ -1,3 +1,3 @@\n 1\n-2\n+two\n 3\n' >bench",
         reset: "seq 1000 | put bench",
@@ -186,6 +203,16 @@ pub const ROWS: &[Row] = &[
         library: call!(|b| b.client.stage(&b.place("$H:small/Makefile"), &[]).await?),
         peers: &[("ssh git add", "$SSH $H git -C small add Makefile")],
         verify: "$SSH $H git -C small status -s | grep 'M  Makefile'",
+        ..ROW
+    },
+    Row {
+        name: "git: unstage in a small repository",
+        prepare: "repository $LINUX/kernel small",
+        reset: "$SSH loopback git -C small add Makefile",
+        ctl: "ctl unstage $H:small/Makefile",
+        library: call!(|b| b.client.unstage(&b.place("$H:small/Makefile"), &[]).await?),
+        peers: &[("ssh git reset", "$SSH $H git -C small reset -q Makefile")],
+        verify: "$SSH $H git -C small status -s | grep ' M Makefile'",
         ..ROW
     },
     Row {
@@ -233,6 +260,24 @@ pub const ROWS: &[Row] = &[
         library: call!(|b| b.client.start_job(&b.place("$H:"), &Command::new("true")).await?),
         peers: &[("ssh nohup", "$SSH $H 'nohup true >bench 2>&1 &'")],
         ..ROW
+    },
+    Row {
+        name: "a job's status",
+        ctl: "ctl job status $H:bench",
+        library: call!(|b| b.client.job(&b.expand("$H:bench").parse()?).await?),
+        peers: &[("ssh ps", "$SSH $H ps -p 1")],
+        ..JOB
+    },
+    Row {
+        name: "a job's log",
+        ctl: "ctl job logs $H:bench",
+        library: call!(|b| {
+            let id = b.expand("$H:bench").parse()?;
+            b.client.job_logs(&id, Default::default()).await?.finish().await?
+        }),
+        peers: &[("ssh cat", "$SSH $H cat bench")],
+        verify: "same_lines",
+        ..JOB
     },
     Row { name: "connect, helper cached", reset: "ctl disconnect $H", ..CONNECT },
     Row {
