@@ -7,8 +7,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-// The allocator keeps memory for each thread until that ends, so few are kept, and none for long.
-const MAX_IDLE: usize = 8;
+/// The allocator keeps memory for each thread until that ends.
 const TASKS_PER_THREAD: usize = 64;
 const IDLE_LIFETIME: Duration = Duration::from_secs(10);
 
@@ -35,11 +34,6 @@ pub(crate) fn run(task: impl FnOnce() + Send + 'static) {
 
 fn await_task() -> Option<Task> {
     let (sender, tasks) = mpsc::sync_channel(0);
-    let mut idle = IDLE.lock();
-    if idle.len() >= MAX_IDLE {
-        return None;
-    }
-    idle.push(sender);
-    drop(idle);
+    IDLE.lock().push(sender);
     tasks.recv_timeout(IDLE_LIFETIME).ok()
 }
