@@ -1,20 +1,20 @@
-//! The client, and the way from a place to a connection.
+//! The client, and how it is set up, interrupted and made to try again.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use longreach_protocol::{self as protocol, ByteString, Call, Operation};
+use longreach_protocol as protocol;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::approval::{Approver, Hook};
-use crate::connection::{Connection, Pool};
+use crate::connection::Pool;
 use crate::place::Form;
 use crate::targets::{Address, Target};
-use crate::{Code, Directories, Error, Location, Place, Plan, Removal, Result};
+use crate::{Code, Directories, Error, Place, Plan, Removal, Result};
 
 /// The pauses before each new try of a read whose connection was lost. The last is repeated.
 const BACKOFF: [Duration; 4] =
@@ -60,6 +60,7 @@ pub struct ClientBuilder {
     pub(crate) at: Option<Place>,
     pub(crate) approver: Option<Approver>,
     pub(crate) hook: Option<Hook>,
+    pub(crate) is_agent: bool,
     /// The program that runs a holder.
     pub(crate) holder: Option<PathBuf>,
 }
@@ -90,6 +91,16 @@ impl ClientBuilder {
             }
         });
         Ok(self)
+    }
+
+    /// Holds the client to the rules for an agent, as `ctl mcp` is.
+    ///
+    /// It reaches only the ids in `ssh.json`, or only the target of [`at`](Self::at), and there
+    /// only the workspace. A local place can only be one end of a copy. Dangerous commands are
+    /// refused or need approval, and `yes` approves nothing.
+    pub fn agent(mut self) -> Self {
+        self.is_agent = true;
+        self
     }
 
     /// Is asked about each plan that needs approval. Without one, such a plan fails with
@@ -129,57 +140,6 @@ impl Default for Client {
     }
 }
 
-/// A place that is ready to be worked on.
-#[derive(Clone)]
-pub(crate) struct Site {
-    pub(crate) connection: Arc<Connection>,
-    pub(crate) location: Location,
-    pub(crate) workspace: PathBuf,
-    /// The absolute path for a request. Unlike the location's, it keeps a final `.`.
-    pub(crate) path: ByteString,
-    /// How many bytes of it come before what the user wrote.
-    pub(crate) base_length: usize,
-}
-
-impl Site {
-    pub(crate) fn error(&self, cause: protocol::Error) -> Error {
-        Error::remote(cause, [&self.location])
-    }
-
-    pub(crate) async fn open<O: Operation>(&self, operation: O) -> Result<Call<O>> {
-        self.connection.session.open(operation).await.map_err(|cause| self.error(cause))
-    }
-
-    /// Runs an operation that has only a reply.
-    pub(crate) async fn call<O: Operation<Output = protocol::Never>>(
-        &self,
-        operation: O,
-    ) -> protocol::Result<O::Reply> {
-        self.connection.session.open(operation).await?.reply.wait().await
-    }
-
-    /// Whether one request can cover both.
-    pub(crate) fn is_beside(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.connection, &other.connection) && self.workspace == other.workspace
-    }
-}
-
-/// Sorts sites into groups that one request each can cover, in the order of their first members.
-pub(crate) fn group(sites: Vec<Site>) -> Vec<Vec<Site>> {
-    let mut groups = Vec::<Vec<Site>>::new();
-    for site in sites {
-        match groups.iter_mut().find(|group| group[0].is_beside(&site)) {
-            Some(group) => group.push(site),
-            None => groups.push(vec![site]),
-        }
-    }
-    groups
-}
-
-pub(crate) fn locations(sites: &[Site]) -> impl Iterator<Item = &Location> {
-    sites.iter().map(|site| &site.location)
-}
-
 impl Client {
     /// A client with the user's own settings.
     pub fn new() -> Self {
@@ -217,81 +177,6 @@ impl Client {
     pub(crate) fn options(&self) -> &ClientBuilder {
         &self.0.options
     }
-
-    /// The target that `place` is on, or `None` for this machine.
-    pub(crate) async fn target_named_by(&self, place: &Place) -> Result<Option<Arc<Target>>> {
-        let naming =
-            self.options().at.as_ref().filter(|_| place.form == Form::Plain).unwrap_or(place);
-        let Some(name) = naming.target() else { return Ok(None) };
-        let target = self
-            .unless_interrupted(self.target(name, matches!(naming.form, Form::SshUrl(_))))
-            .await;
-        target.map(Some).map_err(|error| error.at(&Location::unresolved(place, Some(name))))
-    }
-
-    /// Resolves `place`, and connects to its machine if need be.
-    pub(crate) async fn locate(&self, place: &Place) -> Result<Site> {
-        let Some(target) = self.target_named_by(place).await? else {
-            let current = &self.options().directories.current;
-            if !current.is_absolute() && place.path().is_relative() {
-                return Err(Error::new(Code::NotFound, "the current directory no longer exists"));
-            }
-            return Ok(site(self.0.pool.local(), None, Path::new("/").join(current), place));
-        };
-        self.locate_on(&target, place).await
-    }
-
-    pub(crate) async fn locate_on(&self, target: &Target, place: &Place) -> Result<Site> {
-        let connection = self.unless_interrupted(self.connection(target)).await;
-        let connection = connection
-            .map_err(|error| error.at(&Location::unresolved(place, Some(&target.name))))?;
-
-        let home = connection.hello.home.as_path();
-        let mut workspace = target.workspace.clone().unwrap_or_else(|| home.to_owned());
-        let is_same_target = |at: &&Place| {
-            place.form == Form::Plain || [place.target(), Some(&target.name)].contains(&at.target())
-        };
-        if let Some(at) = self.options().at.as_ref().filter(is_same_target) {
-            let (base, rest) = split_base(at.path(), &workspace, home);
-            workspace = base.join(rest).components().collect();
-        }
-        Ok(site(connection, Some(target.name.clone()), workspace, place))
-    }
-
-    pub(crate) async fn locate_all(&self, places: &[Place]) -> Result<Vec<Site>> {
-        let mut sites = Vec::new();
-        for place in places {
-            sites.push(self.locate(place).await?);
-        }
-        if sites.is_empty() { Err(Error::invalid("no place was given")) } else { Ok(sites) }
-    }
-}
-
-/// The directory at which `path` starts, and the rest of it.
-fn split_base<'a>(path: &'a Path, workspace: &'a Path, home: &'a Path) -> (&'a Path, &'a Path) {
-    use std::os::unix::ffi::OsStrExt;
-    let bytes = path.as_os_str().as_bytes();
-    let (base, rest) = match bytes {
-        [b'/', ..] => (Path::new("/"), bytes),
-        [b'~'] | [b'~', b'/', ..] => (home, &bytes[1..]),
-        _ => (workspace, bytes),
-    };
-    let slashes = rest.iter().take_while(|byte| **byte == b'/').count();
-    (base, Path::new(std::ffi::OsStr::from_bytes(&rest[slashes..])))
-}
-
-fn site(
-    connection: Arc<Connection>,
-    target: Option<Arc<str>>,
-    workspace: PathBuf,
-    place: &Place,
-) -> Site {
-    let (base, rest) = split_base(place.path(), &workspace, connection.hello.home.as_path());
-    // The workspace or the home itself is always the directory, even where it is a link.
-    let path = base.join(if rest.as_os_str().is_empty() { Path::new(".") } else { rest });
-    let (base_length, location) =
-        (base.as_os_str().len(), Location::new(place.clone(), target, &path));
-    Site { connection, location, workspace, path: path.into(), base_length }
 }
 
 /// Runs `read` again, on a new connection, if the old one is lost. Never for a change.

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::client::Site;
+use crate::rules::{Act, Operation};
+use crate::site::Site;
 use crate::targets::{ContainerSettings, Target};
 use crate::{Child, Client, Code, Command, Container, Effect, Engine, Error, Place, Result};
 
@@ -66,7 +67,9 @@ impl Client {
             return Ok((container, false));
         }
         let verb = if container.state == "paused" { "unpause" } else { "start" };
-        run(&host, settings, settings.command([verb, &container.id])).await?;
+        let words = settings.command([verb, &container.id]);
+        let start = |host| async move { run(&host, settings, words).await };
+        self.govern(Act::new(Operation::ContainerStart, [host]), start).await?;
         let started = self
             .inspect_container(place)
             .await
@@ -76,6 +79,7 @@ impl Client {
 
     /// Pins the target of `place` to the container that its settings name now.
     pub async fn pin_container(&self, place: &Place) -> Result<Container> {
+        self.refuse_agent("pin a container")?;
         let (target, _, container) = self.inspect_container(place).await?;
         let (_, pin) = target.route.container().expect("inspected");
         if pin.id().ok().flatten().as_ref() != Some(&container.id) {
@@ -120,7 +124,7 @@ async fn ask(host: &Site, settings: &ContainerSettings, words: Vec<String>) -> R
 
 async fn run(host: &Site, settings: &ContainerSettings, words: Vec<String>) -> Result<String> {
     let command = Command::new(&words[0]).args(&words[1..]).without_login().at_root();
-    let output = Child::start(host.clone(), &command).await?.wait_with_output().await?;
+    let output = Child::start(host.for_probe(), &command).await?.wait_with_output().await?;
     // A container that goes between being listed and being inspected does not spoil the others.
     if output.ending.success() || !output.stdout.trim_ascii().is_empty() {
         return Ok(String::from_utf8_lossy(&output.stdout).into());

@@ -1,7 +1,8 @@
 use longreach_protocol::ops::Delete;
 
 use crate::approval::Round;
-use crate::client::{group, locations};
+use crate::rules::{Act, Operation};
+use crate::site::{group, locations};
 use crate::{ChangeOptions, Client, Error, Place, Removal, Result, Step};
 
 impl Client {
@@ -29,24 +30,27 @@ impl Client {
     ///
     /// [protected]: crate::Code::Protected
     pub async fn delete(&self, places: &[Place], options: ChangeOptions) -> Result<Vec<Removal>> {
-        let groups = &group(self.locate_all(places).await?);
-        let rounds = self.plan_and_apply(groups.len(), options, |index, consent| async move {
-            let sites = &groups[index];
-            let paths = sites.iter().map(|site| site.path.clone()).collect();
-            let delete = Delete { workspace: sites[0].workspace.as_path().into(), paths, consent };
-            // The connection may have been lost while the user thought about the plan.
-            let site = self.locate(sites[0].location.place()).await?;
-            let outcome = self
-                .call_and_settle(&site, delete)
-                .await
-                .map_err(|cause| Error::remote(cause, locations(sites)))?;
-            let removals = Removal::from_reply(outcome.removals, locations(sites));
-            Ok(Round {
-                steps: removals.iter().cloned().map(Step::Delete).collect(),
-                applied: outcome.applied,
-                result: removals,
-            })
-        });
+        let sites = self.locate_all(places).await?;
+        let (act, groups) = (Act::new(Operation::Delete, sites.clone()), &group(sites));
+        let rounds =
+            self.plan_and_apply(act, groups.len(), options, |index, consent, pass| async move {
+                let sites = &groups[index];
+                let paths = sites.iter().map(|site| site.path.clone()).collect();
+                let delete =
+                    Delete { workspace: sites[0].workspace.as_path().into(), paths, consent };
+                // The connection may have been lost while the user thought about the plan.
+                let site = self.locate(sites[0].location.place()).await?.with(pass);
+                let outcome = self
+                    .call_and_settle(&site, delete)
+                    .await
+                    .map_err(|cause| Error::remote(cause, locations(sites)))?;
+                let removals = Removal::from_reply(outcome.removals, locations(sites));
+                Ok(Round::new(
+                    removals.iter().cloned().map(Step::Delete).collect(),
+                    outcome.applied,
+                    removals,
+                ))
+            });
         Ok(rounds.await?.into_iter().flat_map(|round| round.result).collect())
     }
 }

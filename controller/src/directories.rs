@@ -35,8 +35,7 @@ impl Default for Directories {
             // Empty if it has been deleted, which only matters to a relative local place.
             current: std::env::current_dir().unwrap_or_default(),
             targets: settings::global_directory(&home),
-            config: settings::xdg_directory("XDG_CONFIG_HOME", &home.join(".config"))
-                .join("longreach"),
+            config: settings::config_directory(&home),
             state: settings::state_directory(&home),
             runtime: if runtime.is_absolute() {
                 runtime.join("longreach")

@@ -2,7 +2,7 @@
 
 use longreach_protocol::{self as protocol, Call, Code, Operation, Receiver};
 
-use crate::client::{Site, locations};
+use crate::site::{Site, locations};
 use crate::{Error, Result};
 
 /// The most that a call gathers into its answer, so that a target cannot fill this machine's memory.

@@ -7,6 +7,8 @@ use longreach_protocol::{self as protocol, ByteString, Entry};
 
 use crate::client::retrying;
 use crate::feed::Feed;
+use crate::rules::{Act, Operation};
+use crate::site::Site;
 use crate::{Client, Error, Kind, Location, Metadata, Place, ReadOptions, Result, Version};
 
 /// A name in a directory. A link is described itself, not what it points to.
@@ -41,6 +43,7 @@ pub struct Stat {
 pub struct FileReader {
     feed: Feed<ops::Read>,
     version: Option<Version>,
+    lines: Option<u64>,
 }
 
 impl FileReader {
@@ -54,11 +57,16 @@ impl FileReader {
         self.version
     }
 
+    /// How many lines the whole file has, if its version was asked for and it has at most 32 MiB.
+    pub fn lines(&self) -> Option<u64> {
+        self.lines
+    }
+
     /// The next bytes, or `None` at the end.
     pub async fn chunk(&mut self) -> Result<Option<Vec<u8>>> {
         match self.feed.next().await? {
             Some(ReadOutput::Bytes(bytes)) => Ok(Some(bytes.into_vec())),
-            Some(ReadOutput::Version(_)) => {
+            Some(ReadOutput::Version(..)) => {
                 Err(self.feed.error(protocol::Error::protocol("a second version")))
             }
             None => Ok(None),
@@ -186,10 +194,12 @@ impl Client {
         let read = ops::Read { path: site.path.clone(), options };
         let mut feed = Feed::open(vec![site], read).await?;
         if !options.version {
-            return Ok(FileReader { feed, version: None });
+            return Ok(FileReader { feed, version: None, lines: None });
         }
         match feed.next().await? {
-            Some(ReadOutput::Version(version)) => Ok(FileReader { feed, version: Some(version) }),
+            Some(ReadOutput::Version(version, lines)) => {
+                Ok(FileReader { feed, version: Some(version), lines })
+            }
             _ => Err(feed.error(protocol::Error::protocol("no version"))),
         }
     }
@@ -226,16 +236,12 @@ impl Client {
 
     /// Creates a directory and its missing parents. Returns where it is, and whether it was missing.
     pub async fn create_dir_all(&self, place: &Place) -> Result<(Location, bool)> {
-        let site = self.locate(place).await?;
-        let created = self
-            .call_and_settle(
-                &site,
-                ops::CreateDirectory {
-                    workspace: site.workspace.as_path().into(),
-                    path: site.location.path().into(),
-                },
-            )
-            .await;
-        Ok((site.location.clone(), created.map_err(|cause| site.error(cause))?))
+        let create = |site: Site| async move {
+            let (workspace, path) = (site.workspace.as_path().into(), site.location.path().into());
+            let created =
+                self.call_and_settle(&site, ops::CreateDirectory { workspace, path }).await;
+            Ok((site.location.clone(), created.map_err(|cause| site.error(cause))?))
+        };
+        self.govern(Act::new(Operation::Mkdir, [self.locate(place).await?]), create).await
     }
 }

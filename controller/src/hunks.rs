@@ -3,8 +3,10 @@
 use longreach_protocol::ops::{self, ApplyHunks, HunkAction, HunkOutput};
 
 use crate::approval::Round;
-use crate::client::{Site, retrying};
+use crate::client::retrying;
 use crate::feed::{Feed, check_gathered};
+use crate::rules::{Act, Operation};
+use crate::site::Site;
 use crate::{
     ChangeOptions, Client, DiffText, Effect, Error, HunkAnchor, HunkKind, HunkState, Location,
     Place, Result,
@@ -29,6 +31,13 @@ pub struct Hunk {
     pub diff: DiffText,
     /// For a partial hunk: from HEAD to the index, and from there to the worktree.
     pub halves: Option<[DiffText; 2]>,
+}
+
+impl Hunk {
+    fn preview(&self) -> Vec<u8> {
+        let heading = format!("{} {}\n", self.anchor, self.location.url());
+        [heading.as_bytes(), &self.diff.text].concat()
+    }
 }
 
 /// The answer of [`Client::changes`].
@@ -134,11 +143,17 @@ impl Client {
         anchors: &[HunkAnchor],
         yes: bool,
     ) -> Result<HunkReport> {
+        let operation = match action {
+            HunkAction::Stage => Operation::Stage,
+            HunkAction::Unstage => Operation::Unstage,
+            HunkAction::Undo => Operation::Undo,
+        };
         let rounds = self.plan_and_apply(
+            Act::new(operation, [self.locate(place).await?]),
             1,
             ChangeOptions { dry_run: false, yes },
-            |_, consent| async move {
-                let site = self.locate(place).await?;
+            |_, consent, pass| async move {
+                let site = self.locate(place).await?.with(pass);
                 let (workspace, path) = (site.workspace.as_path().into(), site.path.clone());
                 let mut call = site
                     .open(ApplyHunks {
@@ -164,12 +179,14 @@ impl Client {
                     }
                     Err((cause, _)) => return Err(site.error(cause).with_hunks(changes.hunks)),
                 };
+                let preview =
+                    pass.preview(|| changes.hunks.iter().flat_map(Hunk::preview).collect());
                 let result = HunkReport {
                     hunks: changes.hunks,
                     index_changed: reply.index_changed,
                     worktree_changed: reply.worktree_changed,
                 };
-                Ok(Round::of_deletions(reply.outcome, &site.location, result))
+                Ok(Round { preview, ..Round::of_deletions(reply.outcome, &site.location, result) })
             },
         );
         Ok(rounds.await?.remove(0).result)

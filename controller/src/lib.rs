@@ -35,6 +35,7 @@
 #![warn(missing_docs)]
 
 mod approval;
+mod audit;
 mod change;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
@@ -48,19 +49,22 @@ mod doctor;
 mod error;
 mod feed;
 mod files;
-mod grants;
 mod hunks;
 mod jobs;
 mod location;
 mod place;
+mod printable;
 mod process;
+mod rules;
 mod run;
 mod search;
 mod settle;
+mod site;
 mod targets;
 mod transfer;
 
 pub use approval::{ChangeOptions, Plan, Removal, Step};
+pub use audit::{Approval, AuditRecord};
 pub use change::{EditOptions, FileChange, Patch, ReplaceOptions, Snapshot, WriteOptions};
 pub use client::{Client, ClientBuilder};
 pub use connection::{CarriedHelper, ConnectionInfo, carried_helpers};
@@ -81,6 +85,7 @@ pub use longreach_protocol::ops::{
 pub use longreach_protocol::{Code, Effect, Identity, Kind, Metadata, Timestamp};
 pub use place::Place;
 pub use process::Process;
+pub use rules::{Category, Review};
 pub use run::{Child, ChildHandle, ChildInput, Command, Ending, Event, Output};
 pub use search::{Line, Search, SearchItem, Suggestion, parse_query};
 pub use targets::{Container, Engine, Origin, Scope, TargetInfo, TargetRecord};

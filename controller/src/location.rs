@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::place::{self, Form, Place};
+use crate::printable::steers_terminal;
 
 /// A [`Place`] together with what it turned out to mean. Results and errors carry these.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -91,11 +92,6 @@ impl Location {
         };
         candidates.into_iter().min_by_key(shared).map(|candidate| candidate.relate(path))
     }
-}
-
-/// Control characters, and the bidirectional ones, which can reorder what a person is asked to approve.
-pub(crate) fn steers_terminal(character: char) -> bool {
-    character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// The caller's spelling, or the URL where that would hold control characters or lose bytes.

@@ -3,7 +3,8 @@
 use longreach_protocol::ops::{FileReport, Settle, Settled};
 use longreach_protocol::{self as protocol, Never, Operation, Reply};
 
-use crate::client::{RETRY_PERIOD, Site, try_again};
+use crate::client::{RETRY_PERIOD, try_again};
+use crate::site::Site;
 use crate::{Client, Code, Effect, Error};
 
 impl Client {
@@ -13,7 +14,7 @@ impl Client {
         site: &Site,
         operation: O,
     ) -> protocol::Result<O::Reply> {
-        let mut reply = site.connection.session.open(operation).await?.reply;
+        let mut reply = site.send(operation).await?.reply;
         self.wait_and_settle(site, &mut reply).await.map_err(|(cause, _)| cause)
     }
 
@@ -44,7 +45,7 @@ impl Client {
             return (lost, Vec::new());
         };
         let ask = || async {
-            let site = self.locate(site.location.place()).await?;
+            let site = self.locate_end_of_copy(site.location.place()).await?;
             site.call(Settle { book: book.clone(), ticket: reply.ticket(), age: reply.age() })
                 .await
                 .map_err(Error::from)

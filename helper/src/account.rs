@@ -24,7 +24,7 @@ pub(crate) struct Account {
     /// Holds the global `deletion.json`.
     pub(crate) settings: PathBuf,
     /// Holds what Longreach remembers between requests.
-    state: PathBuf,
+    pub(crate) state: PathBuf,
     /// The running helper. Empty in the controller's process.
     pub(crate) executable: PathBuf,
     /// Only for a connection, which can be lost.

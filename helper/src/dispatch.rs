@@ -4,12 +4,13 @@ use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 
 use longreach_protocol::{
-    Cancellation, Exchange, Frame, FrameSink, Hello, Operation, Receiver, Request, Result, Sender,
-    Server, Session, for_all_operations,
+    Cancellation, Exchange, Fence, Frame, FrameSink, Hello, Operation, Receiver, Request, Result,
+    Sender, Server, Session, for_all_operations,
 };
 use parking_lot::Mutex;
 
 use crate::account::{Account, FindProgram};
+use crate::policy::Bounds;
 use crate::receipt::{Line, Receipt};
 use crate::transfer::Digests;
 
@@ -17,6 +18,7 @@ use crate::transfer::Digests;
 #[derive(Clone, Copy)]
 pub(crate) struct Context<'a> {
     pub(crate) account: &'a Account,
+    pub(crate) bounds: &'a Bounds,
     pub(crate) cancellation: &'a Cancellation,
     pub(crate) receipt: Receipt<'a>,
     pub(crate) digests: &'a Digests,
@@ -69,10 +71,10 @@ impl Helper {
 
     /// Takes a frame from the controller. After an error, the connection must be ended.
     pub fn deliver(&self, frame: Frame) -> Result<()> {
-        if let Some((request, exchange)) = self.server.deliver(frame)? {
+        if let Some((request, fence, exchange)) = self.server.deliver(frame)? {
             let account = self.account.clone();
             // If there is no thread to be had, dropping the exchange answers with an error.
-            crate::workers::run(move || dispatch(request, exchange, &account));
+            crate::workers::run(move || dispatch(request, &fence, exchange, &account));
         }
         Ok(())
     }
@@ -111,16 +113,22 @@ fn hello(account: &Account) -> Hello {
     }
 }
 
-fn answer<O: Handle>(operation: O, exchange: Exchange, account: &Account) {
+fn answer<O: Handle>(operation: O, bounds: Result<Bounds>, exchange: Exchange, account: &Account) {
     let book = account.book.as_ref().filter(|_| O::EFFECT.is_some() && operation.mutates());
     let receipt = Receipt::new(book, exchange.ticket);
     exchange.answer(operation, |operation, input, output, cancellation| {
+        let bounds = &bounds?;
         if !O::IS_WITNESSED {
             receipt.note(|| Line::Unwitnessed);
         }
         let stream = Stream { input, output: Mutex::new(output) };
-        let context =
-            Context { account, cancellation: &cancellation, receipt, digests: &account.digests };
+        let context = Context {
+            account,
+            bounds,
+            cancellation: &cancellation,
+            receipt,
+            digests: &account.digests,
+        };
         let reply = operation.handle(context, stream);
         if let Some(effect_of) = O::EFFECT {
             receipt.end(|| reply.as_ref().map(effect_of).map_err(Clone::clone));
@@ -131,9 +139,10 @@ fn answer<O: Handle>(operation: O, exchange: Exchange, account: &Account) {
 
 macro_rules! define_dispatch {
     ($($operation:ident),*) => {
-        fn dispatch(request: Request, exchange: Exchange, account: &Account) {
+        fn dispatch(request: Request, fence: &Fence, exchange: Exchange, account: &Account) {
+            let bounds = Bounds::admit(&request, fence, account);
             match request {
-                $(Request::$operation(operation) => answer(*operation, exchange, account)),*
+                $(Request::$operation(operation) => answer(*operation, bounds, exchange, account)),*
             }
         }
     };

@@ -1,7 +1,7 @@
 use std::path::{Path, PathBuf};
 
 use longreach_protocol::ops::CreateDirectory;
-use longreach_protocol::{Code, Error, Result};
+use longreach_protocol::{Code, Error, Kind, Result};
 use nix::fcntl::AT_FDCWD;
 
 use crate::change::real_path;
@@ -14,7 +14,7 @@ impl Handle for CreateDirectory {
         let path = self.path.as_path();
         if let Some(real) = real_path(path, false).ok().filter(|_| !path.is_dir()) {
             Policy::new(context, self.workspace.as_path())
-                .check_write(&real)
+                .check_write(&real, Kind::Directory)
                 .map_err(|error| error.at(path))?;
         }
         Ok(!create_all(path)?.is_empty())

@@ -57,6 +57,11 @@ pub(crate) fn identity_version(metadata: &Metadata) -> Version {
     Version(!Version::of(facts.map(u64::to_be_bytes).as_flattened()).0)
 }
 
+fn count_lines(text: &[u8]) -> u64 {
+    let is_open_ended = text.last().is_some_and(|byte| *byte != b'\n');
+    memchr::memchr_iter(b'\n', text).count() as u64 + u64::from(is_open_ended)
+}
+
 struct RangeSender<'a> {
     options: ReadOptions,
     output: &'a dyn Outlet<ReadOutput>,
@@ -77,7 +82,7 @@ impl RangeSender<'_> {
         if self.options.version {
             let version =
                 content.as_deref().map_or_else(|| identity_version(&metadata), Version::of);
-            self.output.send(ReadOutput::Version(version))?;
+            self.output.send(ReadOutput::Version(version, content.as_deref().map(count_lines)))?;
         }
         if let Some(content) = content {
             return self.send_range(io::Cursor::new(content));

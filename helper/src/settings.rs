@@ -20,6 +20,11 @@ pub fn global_directory(home: &Path) -> PathBuf {
     expand_home(&agent, home).join("pi-agent-ide")
 }
 
+/// The directory of the account's `config.toml`.
+pub fn config_directory(home: &Path) -> PathBuf {
+    xdg_directory("XDG_CONFIG_HOME", &home.join(".config")).join("longreach")
+}
+
 /// Where Longreach remembers things for the account.
 pub fn state_directory(home: &Path) -> PathBuf {
     xdg_directory("XDG_STATE_HOME", &home.join(".local/state")).join("longreach")

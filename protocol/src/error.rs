@@ -89,7 +89,7 @@ pub enum Code {
     Busy,
     /// Something changed between looking at it and acting on it.
     Stale,
-    /// The place can never be removed or overwritten.
+    /// The place can never be removed or overwritten, or a rule forbids this.
     Protected,
     /// The plan needs an approval that nobody could be asked for.
     ApprovalRequired,

@@ -11,6 +11,7 @@ mod byte_string;
 mod codec;
 mod compression;
 mod error;
+mod fence;
 mod frame;
 mod greeting;
 mod link;
@@ -25,6 +26,7 @@ mod tree;
 
 pub use byte_string::ByteString;
 pub use error::{Code, Effect, Error, Result};
+pub use fence::Fence;
 pub use frame::{Body, Frame, FrameSink, Packet, StreamId};
 pub use greeting::{Hello, read_greeting, write_greeting};
 pub use link::{Link, LinkDriver};

@@ -8,8 +8,8 @@ use parking_lot::Mutex;
 use crate::ops::Ticket;
 use crate::stream::{self, Port};
 use crate::{
-    Body, Cancellation, Code, Effect, Error, Frame, FrameSink, MAX_STREAMS, Operation, Receiver,
-    Request, Result, Sender, StreamId, codec,
+    Body, Cancellation, Code, Effect, Error, Fence, Frame, FrameSink, MAX_STREAMS, Operation,
+    Receiver, Request, Result, Sender, StreamId, codec,
 };
 
 /// Routes frames to running operations.
@@ -45,14 +45,14 @@ impl Server {
 
     /// Takes a frame from the other end, and returns the request if it starts a stream. After an
     /// error, the connection must be ended.
-    pub fn deliver(self: &Arc<Self>, frame: Frame) -> Result<Option<(Request, Exchange)>> {
+    pub fn deliver(self: &Arc<Self>, frame: Frame) -> Result<Option<(Request, Fence, Exchange)>> {
         let Frame { stream, body } = frame;
         let mut open = self.open.lock();
         match (body, open.get_mut(&stream)) {
             (Body::Open(request), None) => {
                 drop(open);
-                let (ticket, request) = codec::decode(&request)?;
-                return Ok(self.start(stream, ticket).map(|exchange| (request, exchange)));
+                let (ticket, fence, request) = codec::decode(&request)?;
+                return Ok(self.start(stream, ticket).map(|exchange| (request, fence, exchange)));
             }
             (Body::Open(_) | Body::Done(_), _) => {
                 return Err(Error::protocol("a frame out of turn"));
@@ -146,7 +146,8 @@ mod tests {
         let server = Server::new(sent.clone(), false);
         let open = |stream| {
             let request =
-                codec::encode(&(Ticket { session: 0, stream }, Request::from(Uninstall))).unwrap();
+                (Ticket { session: 0, stream }, Fence::default(), Request::from(Uninstall));
+            let request = codec::encode(&request).unwrap();
             server.deliver(Frame { stream, body: Body::Open(request.into()) }).unwrap()
         };
         let mut exchanges: Vec<_> =

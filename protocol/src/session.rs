@@ -14,8 +14,8 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use crate::ops::Ticket;
 use crate::stream::Port;
 use crate::{
-    Body, Cancellation, Effect, Error, Frame, FrameSink, MAX_STREAMS, Operation, Receiver, Result,
-    Sender, StreamId, codec,
+    Body, Cancellation, Effect, Error, Fence, Frame, FrameSink, MAX_STREAMS, Operation, Receiver,
+    Result, Sender, StreamId, codec,
 };
 
 /// Opens streams and routes the frames that come back.
@@ -75,10 +75,15 @@ impl Session {
     }
 
     /// Starts `operation` without waiting for the other end. If this fails, nothing was sent.
-    pub async fn open<O: Operation>(self: &Arc<Self>, operation: O) -> Result<Call<O>> {
+    pub async fn open<O: Operation>(
+        self: &Arc<Self>,
+        operation: O,
+        fence: &Fence,
+    ) -> Result<Call<O>> {
         let mutates = operation.mutates();
         let stream = self.last_stream.fetch_add(1, Relaxed) + 1;
-        let request = codec::encode(&(Ticket { session: self.id, stream }, operation.into()))?;
+        let ticket = Ticket { session: self.id, stream };
+        let request = codec::encode(&(ticket, fence, operation.into()))?;
         let slot = self.slots.clone().acquire_owned().await.expect("the slots are never closed");
 
         let mut streams = self.streams.lock();

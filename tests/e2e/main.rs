@@ -1,6 +1,8 @@
 //! The real `ctl` and library against real SSH servers. See the lab for how those are set up.
 
+mod agent_rules;
 mod approval;
+mod audit;
 mod containers;
 mod copy;
 mod delete;
@@ -20,11 +22,13 @@ mod library;
 mod limits;
 mod login;
 mod lying;
+mod mcp;
 mod mirror;
 mod moving;
 mod patching;
 mod processes;
 mod replacing;
+mod rules;
 mod search;
 mod surroundings;
 mod targets;
@@ -57,6 +61,16 @@ const STUBBORN: &str = r#"
     setsid -f sh -c "$child"
     echo $$ >>pids; exec sleep 600
 "#;
+
+/// Gives `box` the directory `app`, as `script` makes it, and starts an agent with that workspace.
+fn agent_in_app(
+    lab: &longreach_lab::Lab,
+    dialect: longreach_lab::Dialect,
+    script: &str,
+) -> longreach_lab::Agent {
+    lab.remote.sh(&format!("mkdir -p app; cd app; {script}"));
+    longreach_lab::Agent::start(lab, dialect, "--at box:app")
+}
 
 /// Waits until the file `pids` on the target has `count` lines.
 fn pids(lab: &longreach_lab::Lab, count: usize) -> Vec<u64> {

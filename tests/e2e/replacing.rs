@@ -68,7 +68,7 @@ async fn a_file_that_changed_since_its_match_is_stale_and_stays() {
         (lab.client().build(), Query::Literal("old".into()), ["box:p".parse().unwrap()]);
     let preview = client.replace(&query, "new", &places, &ReplaceOptions::default()).await.unwrap();
     lab.remote.sh("echo old, and mine >p/b; echo old >p/unseen");
-    let options = ReplaceOptions { write: true, previewed: Some(preview), ..Default::default() };
+    let options = ReplaceOptions::default().confirming(&preview);
     let error = client.replace(&query, "new", &places, &options).await.unwrap_err();
     assert_eq!(
         (error.code(), error.effect(), error.location().unwrap().to_string()),

@@ -3,6 +3,7 @@
 //! Nothing here is mocked, and nothing outside the lab's own directory is changed. It needs root,
 //! to give each server an unprivileged account and mounts of its own. Every failure panics.
 
+mod agent;
 pub mod faults;
 mod lab;
 mod link;
@@ -14,6 +15,7 @@ mod snapshot;
 mod terminal;
 mod tmux;
 
+pub use agent::{Agent, Answer, Dialect};
 pub use lab::Lab;
 pub use link::{Link, Shape};
 pub use process::{is_alive, open_descriptors, peak_memory, resident_memory, signal};

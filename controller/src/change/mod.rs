@@ -1,6 +1,7 @@
 //! `write`, `edit`, `patch`, replacement and `undo`.
 
 mod patch;
+mod preview;
 mod replace;
 mod splices;
 
@@ -9,11 +10,14 @@ use std::collections::HashSet;
 use longreach_protocol::ops::{Change, ChangeJob, FileReport, MAX_SNAPSHOT, NewContent};
 use longreach_protocol::{self as protocol, Operation, Part, Parts};
 pub use patch::Patch;
+use preview::{describe, preview};
 pub use replace::ReplaceOptions;
 
 use crate::approval::Round;
-use crate::client::{Site, locations, retrying};
+use crate::client::retrying;
 use crate::feed::check_gathered;
+use crate::rules::{Act, Payload};
+use crate::site::Site;
 use crate::{
     ChangeOptions, Client, Code, DiffText, Edit, Effect, Error, FileAction, Guard, Location, Place,
     ReadOptions, Result, Version,
@@ -110,7 +114,8 @@ pub struct Snapshot {
 /// Sends an operation with its value, and gathers its reports and its reply.
 async fn exchange<O, T>(
     client: &Client,
-    sites: &[Site],
+    site: &Site,
+    nearby: &[Location],
     operation: O,
     value: &Parts<T>,
 ) -> (Vec<FileChange>, Result<O::Reply>)
@@ -118,13 +123,13 @@ where
     O: Operation<Input = Part<T>, Output = Vec<FileReport>>,
     T: serde::Serialize,
 {
-    let (nearby, mut files): (Vec<_>, _) = (locations(sites).cloned().collect(), Vec::new());
+    let mut files = Vec::new();
     let describe = |reports: Vec<FileReport>| {
-        reports.into_iter().map(|report| FileChange::new(report, &nearby))
+        reports.into_iter().map(|report| FileChange::new(report, nearby))
     };
     let unanswered = if operation.mutates() { Effect::Unknown } else { Effect::NotApplied };
     let reply = async {
-        let mut call = sites[0].connection.session.open(operation).await?;
+        let mut call = site.send(operation).await?;
         if value.send(&mut call.input).await.is_err() {
             // Nothing happens before all of it has arrived.
             return call.reply.wait().await.map_err(|cause| cause.with_effect(Effect::NotApplied));
@@ -136,14 +141,14 @@ where
             check_gathered(files.len(), &call.output)
                 .map_err(|cause| cause.with_effect(unanswered))?;
         }
-        client.wait_and_settle(&sites[0], &mut call.reply).await.map_err(|(cause, settled)| {
+        client.wait_and_settle(site, &mut call.reply).await.map_err(|(cause, settled)| {
             let reported: HashSet<_> =
                 files.iter().map(|file| file.location.path().to_owned()).collect();
             files.extend(describe(settled).filter(|file| !reported.contains(file.location.path())));
             cause
         })
     };
-    let reply = reply.await.map_err(|cause| Error::remote(cause, &nearby));
+    let reply = reply.await.map_err(|cause| Error::remote(cause, nearby));
     (files, reply)
 }
 
@@ -327,16 +332,21 @@ impl Client {
         job: ChangeJob,
         options: ChangeOptions,
     ) -> Result<Vec<FileChange>> {
+        let (operation, remark) = describe(&job);
+        let act = Act::new(operation, [self.locate(place).await?]).with(Payload::Remark(remark));
         let job = &Parts::new(&job)?;
-        let rounds = self.plan_and_apply(1, options, |_, consent| async move {
-            let site = self.locate(place).await?;
+        let rounds = self.plan_and_apply(act, 1, options, |_, consent, pass| async move {
+            let site = self.locate(place).await?.with(pass);
             let change = Change {
                 workspace: site.workspace.as_path().into(),
                 path: site.path.clone(),
                 consent,
             };
-            match exchange(self, std::slice::from_ref(&site), change, job).await {
-                (files, Ok(outcome)) => Ok(Round::of_deletions(outcome, &site.location, files)),
+            match exchange(self, &site, std::slice::from_ref(&site.location), change, job).await {
+                (files, Ok(outcome)) => Ok(Round {
+                    preview: pass.preview(|| preview(&files)),
+                    ..Round::of_deletions(outcome, &site.location, files)
+                }),
                 (files, Err(error)) => Err(error.with_files(files)),
             }
         });

@@ -1,10 +1,11 @@
 use longreach_protocol::Parts;
 use longreach_protocol::ops::{Replace, Search};
 
-use super::{FileChange, exchange};
-use crate::client::{group, locations};
+use super::{FileChange, exchange, preview};
+use crate::rules::{Act, Operation, Pass};
 use crate::search::root;
-use crate::{Client, Code, Effect, Error, Place, Query, Result, SearchOptions};
+use crate::site::{group, locations};
+use crate::{Client, Code, Effect, Error, Location, Place, Query, Result, SearchOptions, Version};
 
 /// How to [replace](Client::replace).
 #[derive(Clone, Debug, Default)]
@@ -13,8 +14,16 @@ pub struct ReplaceOptions {
     pub search: SearchOptions,
     /// Make the changes. Otherwise they are only previewed.
     pub write: bool,
-    /// Keep to the files of this earlier preview, and to the versions that it saw.
-    pub previewed: Option<Vec<FileChange>>,
+    /// Keep to these files, each only while it has that version.
+    pub selection: Option<Vec<(Location, Version)>>,
+}
+
+impl ReplaceOptions {
+    /// The options that make exactly the changes of `preview`.
+    pub fn confirming(&self, preview: &[FileChange]) -> Self {
+        let seen = preview.iter().filter_map(|file| Some((file.location.clone(), file.previous?)));
+        Self { search: self.search.clone(), write: true, selection: Some(seen.collect()) }
+    }
 }
 
 impl Client {
@@ -35,7 +44,7 @@ impl Client {
     /// let preview = client.replace(&query, "$1", &source, &ReplaceOptions::default()).await?;
     /// assert_eq!(preview[0].replacements, 1);
     ///
-    /// let options = ReplaceOptions { write: true, previewed: Some(preview), ..Default::default() };
+    /// let options = ReplaceOptions::default().confirming(&preview);
     /// client.replace(&query, "$1", &source, &options).await?;
     /// assert_eq!(client.read(&source[0].join("main.c")).await?, b"size();\n");
     /// # Ok(()) }
@@ -51,23 +60,79 @@ impl Client {
             return Err(Error::invalid("a replacement takes no limit")
                 .with_hint("narrow it by place or by glob"));
         }
-        let (mut files, interruption) = (Vec::<FileChange>::new(), self.interruption());
+        let act = Act::new(Operation::Replace, self.locate_all(places).await?);
+        let mut clearance = self.admit(act, !options.write)?;
+        let result = async {
+            let mut options = options.clone();
+            if clearance.is_reviewed() {
+                options.write = false;
+                let found = self
+                    .replace_all(
+                        query,
+                        replacement,
+                        places,
+                        &options,
+                        (clearance.pass(), Vec::new()),
+                    )
+                    .await;
+                let files = match &found {
+                    Err(error)
+                        if matches!(error.code(), Code::Cancelled | Code::ConnectionLost) =>
+                    {
+                        &[]
+                    }
+                    found => found.as_deref().unwrap_or_else(Error::files),
+                };
+                let sound: Vec<_> =
+                    files.iter().filter(|file| file.error.is_none()).cloned().collect();
+                if sound.is_empty() {
+                    return found;
+                }
+                let plan = clearance.plan(Vec::new(), &preview(&sound));
+                clearance.have_approved(self, plan).await?;
+                let failed = files.iter().filter(|file| file.error.is_some()).cloned().collect();
+                return self
+                    .replace_all(
+                        query,
+                        replacement,
+                        places,
+                        &options.confirming(&sound),
+                        (clearance.pass(), failed),
+                    )
+                    .await;
+            }
+            self.replace_all(query, replacement, places, &options, (clearance.pass(), Vec::new()))
+                .await
+        }
+        .await;
+        clearance.finish(result)
+    }
+
+    /// `files` are those that have failed already.
+    async fn replace_all(
+        &self,
+        query: &Query,
+        replacement: &str,
+        places: &[Place],
+        options: &ReplaceOptions,
+        (pass, mut files): (Pass, Vec<FileChange>),
+    ) -> Result<Vec<FileChange>> {
+        let interruption = self.interruption();
         let has_changed =
             |files: &[FileChange]| files.iter().any(|file| file.effect != Effect::NotApplied);
         let groups = group(self.locate_all(places).await?);
         for (index, sites) in groups.iter().enumerate() {
             let nearby: Vec<_> = locations(sites).cloned().collect();
-            let is_here = |file: &&FileChange| {
+            let is_here = |(file, _): &&(Location, _)| {
                 nearby.iter().any(|root| {
-                    file.location.target() == root.target()
-                        && file.location.path().starts_with(root.path())
+                    file.target() == root.target() && file.path().starts_with(root.path())
                 })
             };
-            let previewed = options.previewed.as_ref().map(|previewed| {
-                previewed
+            let selection = options.selection.as_ref().map(|files| {
+                files
                     .iter()
                     .filter(is_here)
-                    .filter_map(|file| Some((file.location.path().into(), file.previous?)))
+                    .map(|(file, version)| (file.path().into(), *version))
                     .collect()
             });
             let search = Search {
@@ -85,8 +150,14 @@ impl Client {
                 if interruption.is_cancelled() {
                     return Err(longreach_protocol::Error::cancelled().into());
                 }
-                let (changes, reply) =
-                    exchange(self, sites, replace, &Parts::new(&previewed)?).await;
+                let (changes, reply) = exchange(
+                    self,
+                    &sites[0].clone().with(pass),
+                    &nearby,
+                    replace,
+                    &Parts::new(&selection)?,
+                )
+                .await;
                 files.extend(changes);
                 reply
             };

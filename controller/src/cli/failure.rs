@@ -142,7 +142,13 @@ fn report_text(error: &Error, role: Role) {
     if let Some(plan) = error.plan().filter(|_| error.code() == Code::ApprovalRequired) {
         output::tell_plan(plan);
     }
-    let effect = match error.effect() {
+    output::tell(output::ERROR, "error", &format!("{error} [{}]", output::word(error.code())));
+    output::tell(output::NOTE, "effect", &describe_effect(error.effect(), role));
+    output::tell(output::NOTE, "hint", error.hint());
+}
+
+pub(super) fn describe_effect(effect: Effect, role: Role) -> String {
+    let meaning = match effect {
         Effect::NotApplied => "nothing was changed",
         Effect::Partial if role == Role::Runs => "the command had started, and what it did stays",
         Effect::Unknown if role == Role::Runs => "it is not known how far the command got",
@@ -150,9 +156,7 @@ fn report_text(error: &Error, role: Role) {
         Effect::Partial => "part of the change was made",
         Effect::Unknown => "it is not known how much was changed",
     };
-    output::tell(output::ERROR, "error", &format!("{error} [{}]", output::word(error.code())));
-    output::tell(output::NOTE, "effect", &format!("{}: {effect}", output::word(error.effect())));
-    output::tell(output::NOTE, "hint", error.hint());
+    format!("{}: {meaning}", output::word(effect))
 }
 
 /// Prints help or the version, or says what is wrong with the arguments.
@@ -168,7 +172,10 @@ pub(super) fn report_usage(error: &clap::Error, role: Role) -> ExitCode {
             ExitCode::SUCCESS
         };
     }
+    report(bad_arguments(error).into(), role, &mut Output::new(true, false))
+}
+
+pub(super) fn bad_arguments(error: &clap::Error) -> Error {
     let text = error.to_string();
-    let message = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
-    report(Error::invalid(message).into(), role, &mut Output::new(true, false))
+    Error::invalid(text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: "))
 }

@@ -3,6 +3,7 @@
 mod commands;
 mod console;
 mod failure;
+mod mcp;
 mod output;
 mod prompt;
 
@@ -59,7 +60,7 @@ struct Arguments {
     #[arg(long, global = true, help_heading = "Global options")]
     json: bool,
 
-    /// Approve what a delete, a move or a mirror would ask about
+    /// Approve what a delete, a move or a mirror would ask about, but nothing that a rule in config.toml does
     #[arg(short, long, global = true, help_heading = "Global options")]
     yes: bool,
 
@@ -146,6 +147,11 @@ fn client(arguments: &Arguments) -> crate::Result<Client> {
     builder.holder = std::env::current_exe().ok().filter(|_| !arguments.no_holder);
     if let Some(at) = &arguments.at {
         builder = builder.at(at)?;
+    }
+    if matches!(arguments.command, Command::Mcp(_)) {
+        // It lives long enough to hold its own connections, and its stdin is the protocol.
+        builder.holder = None;
+        return Ok(builder.agent().build());
     }
     if prompt::is_possible() && !arguments.command.never_prompts() {
         builder = builder.approver(prompt::approve);

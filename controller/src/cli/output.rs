@@ -1,27 +1,52 @@
-//! Results on stdout, as text or JSON Lines, and everything else on stderr.
+//! Results on stdout, as text or JSON Lines, and everything else on stderr. For a model, all goes
+//! into one transcript.
 
-use std::borrow::Cow;
 use std::ffi::OsString;
-use std::fmt::Write as _;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::os::unix::ffi::OsStringExt;
+use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
 use base64::Engine;
 use serde_json::{Value, json};
 
 use super::failure::Failure;
-use crate::location::steers_terminal;
-use crate::{Error, Location, Plan, Step};
+use super::mcp::{Transcript, discreet};
+pub(super) use crate::printable::escape;
+use crate::{Error, Location, Plan, Review, Step};
 
 pub(super) const ERROR: Style = AnsiColor::Red.on_default().bold();
 pub(super) const NOTE: Style = Style::new().bold();
 
-/// Stdout itself would flush at every line.
-type Stdout = BufWriter<std::fs::File>;
+/// MCP clients commonly give up on a call after a minute.
+const MODEL_PATIENCE: Duration = Duration::from_secs(30);
+
+enum Sink {
+    /// Stdout itself would flush at every line.
+    Stdout(BufWriter<std::fs::File>),
+    Model(Box<Transcript>),
+}
+
+impl Write for Sink {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.write_all(bytes).map(|()| bytes.len())
+    }
+
+    fn write_all(&mut self, bytes: &[u8]) -> io::Result<()> {
+        match self {
+            Self::Stdout(stdout) => stdout.write_all(bytes)?,
+            Self::Model(transcript) => transcript.push(bytes),
+        }
+        Ok(())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        if let Self::Stdout(stdout) = self { stdout.flush() } else { Ok(()) }
+    }
+}
 
 pub(super) struct Output {
-    stdout: Stdout,
+    stdout: Sink,
     json: bool,
     terminal: bool,
     colour: bool,
@@ -42,7 +67,7 @@ impl Output {
             .expect("a descriptor for stdout");
         let (terminal, colour) = (stdout.is_terminal(), has_colour(&stdout));
         Self {
-            stdout: BufWriter::with_capacity(64 << 10, handle.into()),
+            stdout: Sink::Stdout(BufWriter::with_capacity(64 << 10, handle.into())),
             json,
             terminal,
             colour,
@@ -54,9 +79,27 @@ impl Output {
         self.json
     }
 
-    /// Whether a person reads the results.
-    pub(super) fn is_for_person(&self) -> bool {
-        self.terminal && !self.json
+    pub(super) fn for_model(transcript: Transcript) -> Self {
+        let stdout = Sink::Model(Box::new(transcript));
+        Self { stdout, json: false, terminal: false, colour: false, plain_is_remote: true }
+    }
+
+    pub(super) fn is_for_model(&self) -> bool {
+        matches!(self.stdout, Sink::Model(_))
+    }
+
+    pub(super) fn transcript(&mut self) -> Option<&mut Transcript> {
+        if let Sink::Model(transcript) = &mut self.stdout { Some(transcript) } else { None }
+    }
+
+    /// Whether a person or a model reads the results, and not a script.
+    pub(super) fn is_for_reader(&self) -> bool {
+        (self.terminal && !self.json) || self.is_for_model()
+    }
+
+    /// How long to wait where the caller has not said. A model cannot press Ctrl-C.
+    pub(super) fn patience(&self) -> Option<Duration> {
+        self.is_for_model().then_some(MODEL_PATIENCE)
     }
 
     pub(super) fn bytes(&mut self, bytes: &[u8]) -> Result<(), Failure> {
@@ -76,7 +119,7 @@ impl Output {
     /// A place as the user spelled it, or as a URL where that would not read back from a line.
     pub(super) fn spell(&self, location: &Location) -> Vec<u8> {
         let spelled = location.place().to_os_string().into_vec();
-        if self.terminal || spelled.contains(&b'\n') {
+        if self.terminal || self.is_for_model() || spelled.contains(&b'\n') {
             location.to_string().into_bytes()
         } else {
             spelled
@@ -93,8 +136,14 @@ impl Output {
         if self.json {
             return self.json(&value);
         }
+        self.facts(&value);
         self.text(Style::new(), text.as_ref())?;
         self.bytes(b"\n")
+    }
+
+    /// Gives a model those fields of `value` that its tool names.
+    pub(super) fn facts(&mut self, value: &Value) {
+        self.transcript().into_iter().for_each(|transcript| transcript.note_facts(value));
     }
 
     /// One result, as `value` or as a line for each labelled fact.
@@ -106,18 +155,19 @@ impl Output {
         if self.json {
             return self.json(&value);
         }
+        self.facts(&value);
         facts
             .into_iter()
             .try_for_each(|(label, fact)| self.result(Value::Null, format!("{label:<10} {fact}")))
     }
 
-    /// Results, as values or in columns. Only a person gets the headings.
+    /// Results, as values or in columns. Only a reader gets the headings.
     pub(super) fn table<const N: usize>(
         &mut self,
         headings: [&str; N],
         mut rows: Vec<(Value, [String; N])>,
     ) -> Result<(), Failure> {
-        if self.is_for_person() && !rows.is_empty() {
+        if self.is_for_reader() && !rows.is_empty() {
             rows.insert(0, (Value::Null, headings.map(Into::into)));
         }
         let widths: [usize; N] = std::array::from_fn(|column| {
@@ -128,6 +178,7 @@ impl Output {
             let pad = |(cell, width): (&String, usize)| {
                 format!("{cell}{}", " ".repeat(width + 2 - cell.chars().count()))
             };
+            let value = if self.json { value } else { Value::Null };
             self.result(value, cells.iter().zip(widths).map(pad).collect::<String>().trim_end())?;
         }
         Ok(())
@@ -138,8 +189,17 @@ impl Output {
         if self.json {
             return self.json(&json!({ "note": self.remark_json(note) }));
         }
+        let note = if self.is_for_model() { &discreet(note) } else { note };
+        self.tell("note", &note.to_string())
+    }
+
+    /// A remark that is no result.
+    pub(super) fn tell(&mut self, label: &str, message: &str) -> Result<(), Failure> {
         self.flush()?;
-        tell(NOTE, "note", &note.to_string());
+        match self.transcript() {
+            Some(transcript) => transcript.line(&format!("{label}: {message}")),
+            None => tell(NOTE, label, message),
+        }
         Ok(())
     }
 
@@ -162,14 +222,24 @@ impl Output {
 
     pub(super) fn step_json(&self, step: &Step) -> Value {
         let mut value = match step {
-            Step::Delete(_) => json!({ "action": "delete" }),
             Step::Move(_, to) => json!({ "action": "move", "to": self.place(to) }),
-            Step::Replace(_) => json!({ "action": "replace" }),
             Step::Trust(file, reason) => {
                 json!({ "action": "trust", "place": self.place(file), "reason": reason })
             }
+            Step::Review(review) => {
+                let Review { operation, target, directory, places, payload, reason, risks, phrase } =
+                    &**review;
+                let mut value = json!({
+                    "action": "review", "operation": operation, "target": target, "directory": self.place(directory),
+                    "places": places, "reason": reason, "risks": risks, "phrase": phrase,
+                });
+                set_text(&mut value, "payload", payload);
+                value
+            }
+            _ => json!({}),
         };
-        if let Some(removal) = step.removal() {
+        if let Some((action, removal)) = step.action() {
+            value["action"] = json!(action);
             value["place"] = json!(self.place(&removal.location));
             value["kind"] = json!(removal.kind);
             value["entries"] = json!(removal.entries);
@@ -213,39 +283,14 @@ pub(super) fn report_cut(shown: u64, output: &mut Output) -> Result<(), Failure>
     if output.is_json() {
         return output.json(&json!({ "cut": { "limit": shown } }));
     }
-    output.flush()?;
-    tell(
-        NOTE,
-        "note",
-        &format!("cut after {}; there are more", plural(shown, "result", "results")),
-    );
-    Ok(())
-}
-
-/// Spells out control characters, but for those in `kept`, and bytes that are not UTF-8.
-pub(super) fn escape<'a>(bytes: &'a [u8], kept: &str) -> Cow<'a, str> {
-    let is_unsafe = |character: char| steers_terminal(character) && !kept.contains(character);
-    if let Some(text) = str::from_utf8(bytes).ok().filter(|text| !text.contains(is_unsafe)) {
-        return text.into();
-    }
-    let mut escaped = String::new();
-    for chunk in bytes.utf8_chunks() {
-        for character in chunk.valid().chars() {
-            if is_unsafe(character) {
-                escaped.extend(character.escape_default())
-            } else {
-                escaped.push(character)
-            }
-        }
-        write!(escaped, "{}", chunk.invalid().escape_ascii()).expect("writing to a string");
-    }
-    escaped.into()
+    output
+        .tell("note", &format!("cut after {}; there are more", plural(shown, "result", "results")))
 }
 
 /// A message for stderr.
 pub(super) fn labelled(style: Style, label: &str, message: &str) -> String {
     let style = if has_colour(&io::stderr()) { style } else { Style::new() };
-    format!("{style}{label}:{style:#} {}", escape(message.as_bytes(), "\n"))
+    format!("{style}{label}:{style:#} {}", escape(message.as_bytes(), "\n\t"))
 }
 
 pub(super) fn tell(style: Style, label: &str, message: &str) {
@@ -260,20 +305,4 @@ pub(super) fn tell_plan(plan: &Plan) {
 /// `count` with the right form of a noun.
 pub(super) fn plural(count: u64, one: &str, many: &str) -> String {
     format!("{count} {}", if count == 1 { one } else { many })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn nothing_that_steers_a_terminal_gets_through() {
-        let hostile = "a\x1b[2J\u{9b}\r\u{202e}\té"
-            .as_bytes()
-            .iter()
-            .copied()
-            .chain([0xff])
-            .collect::<Vec<_>>();
-        assert_eq!(escape(&hostile, "\t"), "a\\u{1b}[2J\\u{9b}\\r\\u{202e}\té\\xff");
-    }
 }

@@ -19,6 +19,8 @@ use longreach_protocol::{Hello, Link, LinkDriver, Session};
 pub(crate) use pool::Pool;
 use tokio::io::{AsyncRead, AsyncWrite};
 
+use crate::rules::{Act, Operation};
+use crate::site::Site;
 use crate::targets::{Route, Target, unknown_target};
 use crate::{Client, Code, Error, Location, Place, Result};
 
@@ -28,6 +30,10 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
+    pub(crate) fn has_ended(&self) -> bool {
+        self.session.has_ended()
+    }
+
     /// Speaks frames over a pipe that has been greeted, for as long as anything uses the session.
     /// `attachment` lives as long.
     fn over(
@@ -200,8 +206,12 @@ impl Client {
     /// Undo records and jobs go too. While a job is running, it is refused.
     pub async fn uninstall(&self, place: &Place) -> Result<u64> {
         self.remote_target(place).await?;
-        let site = self.locate(place).await?;
-        let removed = site.call(Uninstall).await.map_err(|cause| site.error(cause))?;
+        self.refuse_agent("remove Longreach from a target")?;
+        let act = Act::new(Operation::Purge, [self.locate(place).await?]);
+        let purge = |site: Site| async move {
+            site.call(Uninstall).await.map_err(|cause| site.error(cause))
+        };
+        let removed = self.govern(act, purge).await?;
         self.disconnect(place).await?;
         Ok(removed)
     }

@@ -29,7 +29,7 @@ impl Pool {
     }
 
     fn live(&self, key: &str) -> Option<Arc<Connection>> {
-        self.open.lock().get(key).filter(|connection| !connection.session.has_ended()).cloned()
+        self.open.lock().get(key).filter(|connection| !connection.has_ended()).cloned()
     }
 
     /// The connection for `key`, which `open` makes if there is none.

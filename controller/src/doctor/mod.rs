@@ -8,7 +8,7 @@ use longreach_protocol::ops::{Examine, Examined, Stat, System};
 use serde::Serialize;
 pub use tools::Tool;
 
-use crate::client::Site;
+use crate::site::Site;
 use crate::targets::Target;
 use crate::{Client, Code, Error, Place, Result};
 
@@ -180,7 +180,7 @@ impl Client {
                 .extend([Stage::Workspace, Stage::Git].map(|stage| (stage, Finding::Skipped)));
             return Ok(diagnosis);
         };
-        diagnosis.round_trip = Some(round_trip(&site).await?);
+        diagnosis.round_trip = Some(round_trip(&site.for_probe()).await?);
         let (tools, note) = tools::detect(&site)
             .await
             .map_err(|error| error.with_effect(crate::Effect::NotApplied))?;

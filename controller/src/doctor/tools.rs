@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use crate::client::Site;
+use crate::site::Site;
 use crate::{Cause, Child, Command, Ending, Error, Result};
 
 /// Vivado takes several seconds to name its version.
@@ -46,7 +46,7 @@ pub(super) async fn detect(site: &Site) -> Result<(Vec<Tool>, Option<Error>)> {
         toml::from_str::<Table>(include_str!("tools.toml")).expect("the table is tested").tool;
     let mut children = Vec::new();
     for probe in &probes {
-        children.push(Child::start(site.clone(), &probe.command()).await?);
+        children.push(Child::start(site.for_probe(), &probe.command()).await?);
     }
     let (mut tools, mut note) = (Vec::new(), None);
     for (probe, child) in probes.into_iter().zip(children) {

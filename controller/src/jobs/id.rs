@@ -3,8 +3,8 @@ use std::str::FromStr;
 
 use longreach_protocol::ops::check_job_name;
 
-use crate::client::Site;
 use crate::place::Form;
+use crate::site::Site;
 use crate::{Error, Place, Result};
 
 /// Names a job and its machine.

@@ -4,23 +4,35 @@ use longreach_protocol::ops::{self, Key, SendToJob, Signal, TerminalSize};
 use longreach_protocol::{CHUNK, Call};
 
 use super::JobId;
-use crate::client::Site;
+use crate::rules::{Clearance, Operation, Payload};
+use crate::site::Site;
 use crate::{Client, Code, Error, Result};
 
 /// Passes things to a job, in order. Only [`JobInput::finish`] says that they have arrived.
 pub struct JobInput {
     id: JobId,
     site: Site,
+    clearance: Clearance,
     call: Call<SendToJob>,
     reply: Option<Result<u64>>,
 }
 
 impl Client {
-    /// Begins to send input to a job.
+    /// Begins to send input to a job. The rules cannot see what that will be.
     pub async fn job_input(&self, id: &JobId) -> Result<JobInput> {
-        let site = self.locate(&id.machine()).await?;
-        let call = site.open(SendToJob { name: id.name().into() }).await?;
-        Ok(JobInput { id: JobId::at(&site, id.name()), site, call, reply: None })
+        self.job_input_of(id, Payload::Remark("any input, which cannot be shown".into())).await
+    }
+
+    /// As [`Self::job_input`], for a caller that sends only what `payload` says.
+    pub(crate) async fn job_input_of(&self, id: &JobId, payload: Payload) -> Result<JobInput> {
+        let clearance =
+            self.clear(self.act_on(id, Operation::JobSend).await?.with(payload)).await?;
+        let opened = async {
+            let site = clearance.site(self).await?;
+            Ok((site.open(SendToJob { name: id.name().into() }).await?, site))
+        };
+        let (call, site) = opened.await.or_else(|error| clearance.finish(Err(error)))?;
+        Ok(JobInput { id: JobId::at(&site, id.name()), site, clearance, call, reply: None })
     }
 }
 
@@ -86,6 +98,6 @@ impl JobInput {
             return reply.clone();
         }
         let reply = self.call.reply.wait().await.map_err(|cause| self.site.error(cause));
-        self.reply.insert(reply).clone()
+        self.reply.insert(self.clearance.finish(reply)).clone()
     }
 }

@@ -20,6 +20,8 @@ pub struct LogOptions {
     pub start: LogStart,
     /// Go on until the job has ended.
     pub follow: bool,
+    /// Stop following after this long.
+    pub timeout: Option<Duration>,
 }
 
 /// What to wait for, besides the end of the job.
@@ -73,14 +75,11 @@ impl Client {
     pub async fn job_logs(
         &self,
         id: &JobId,
-        LogOptions { start, follow }: LogOptions,
+        LogOptions { start, follow, timeout }: LogOptions,
     ) -> Result<Logs> {
         let name = id.name().into();
-        self.watch(
-            id,
-            WatchJob { name, start, sends: true, follows: follow, timeout: None, until: None },
-        )
-        .await
+        self.watch(id, WatchJob { name, start, sends: true, follows: follow, timeout, until: None })
+            .await
     }
 
     /// Waits until a job is no longer running, or for what `options` name. An error is never the

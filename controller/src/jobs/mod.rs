@@ -15,8 +15,10 @@ use longreach_protocol::ops::{
 };
 use longreach_protocol::{self as protocol, ByteString};
 
-use crate::client::{Site, retrying};
+use crate::client::retrying;
 use crate::feed::Feed;
+use crate::rules::{Act, Operation, Payload};
+use crate::site::Site;
 use crate::{Client, Command, Effect, Error, Location, Place, Result, Timestamp};
 
 /// A job, as it was when it was last looked at.
@@ -99,9 +101,15 @@ impl Client {
         command: &Command,
     ) -> Result<(Job, Option<Error>)> {
         let (job, site) = (command.job()?, self.locate(place).await?);
-        let (id, invocation) =
-            (JobId::at(&site, &job.name), command.clone().merge_output().invocation(&site)?);
-        let cause = match self.call_and_settle(&site, StartJob { invocation, job }).await {
+        let invocation = command.clone().merge_output().invocation(&site)?;
+        let payload = Payload::Command(Box::new(invocation.clone()));
+        let act = Act::on_job(Operation::JobStart, site, &job.name).with(payload);
+        self.govern(act, |site| self.start_job_at(site, StartJob { invocation, job })).await
+    }
+
+    async fn start_job_at(&self, site: Site, start: StartJob) -> Result<(Job, Option<Error>)> {
+        let id = JobId::at(&site, &start.job.name);
+        let cause = match self.call_and_settle(&site, start).await {
             Ok(started) => {
                 return Ok((
                     Job::new(started.job, &site),
@@ -169,19 +177,25 @@ impl Client {
         signal: Signal,
         grace: Option<Duration>,
     ) -> Result<Job> {
-        let site = self.locate(&id.machine()).await?;
-        let facts = site.call(StopJob { name: id.name().into(), signal, grace }).await;
-        facts.map(|facts| Job::new(facts, &site)).map_err(|cause| site.error(cause))
+        let stop = |site: Site| async move {
+            let facts = site.call(StopJob { name: id.name().into(), signal, grace }).await;
+            facts.map(|facts| Job::new(facts, &site)).map_err(|cause| site.error(cause))
+        };
+        self.govern(self.act_on(id, Operation::JobStop).await?, stop).await
     }
 
     /// Removes a job's record and log. One that still has processes is refused as
     /// [`Code::Busy`](crate::Code::Busy), unless `force` stops them first. Returns its id in
     /// the canonical form.
     pub async fn remove_job(&self, id: &JobId, force: bool) -> Result<JobId> {
-        let site = self.locate(&id.machine()).await?;
-        site.call(RemoveJob { name: id.name().into(), force })
-            .await
-            .map_err(|cause| site.error(cause))?;
-        Ok(JobId::at(&site, id.name()))
+        let remove = |site: Site| async move {
+            let removed = site.call(RemoveJob { name: id.name().into(), force }).await;
+            removed.map(|()| JobId::at(&site, id.name())).map_err(|cause| site.error(cause))
+        };
+        self.govern(self.act_on(id, Operation::JobRemove).await?, remove).await
+    }
+
+    async fn act_on(&self, id: &JobId, operation: Operation) -> Result<Act> {
+        Ok(Act::on_job(operation, self.locate(&id.machine()).await?, id.name()))
     }
 }

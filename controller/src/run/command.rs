@@ -6,7 +6,7 @@ use std::time::Duration;
 use longreach_protocol::ByteString;
 use longreach_protocol::ops::{Invocation, NewJob, Program, TerminalSize, check_job_name};
 
-use crate::client::Site;
+use crate::site::Site;
 use crate::{Error, Result};
 
 const DEFAULT_GRACE: Duration = Duration::from_secs(5);

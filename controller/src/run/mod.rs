@@ -8,7 +8,8 @@ pub use input::ChildInput;
 use longreach_protocol::ops::{Exit, Run, RunOutput, RunReply, Signal, Started, Steer};
 use longreach_protocol::{self as protocol, Call, Receiver, Reply};
 
-use crate::client::Site;
+use crate::rules::{Act, Clearance, Operation, Payload};
+use crate::site::Site;
 use crate::{Client, Code, Effect, Error, Job, JobId, Place, Result};
 
 /// The most that [`Client::output`] gathers.
@@ -19,6 +20,7 @@ pub struct Child {
     /// Its input, if [`Command::open_input`] asked for that. Take it to write while output is read.
     pub input: Option<ChildInput>,
     site: Site,
+    clearance: Option<Box<Clearance>>,
     /// What it may become.
     job: Option<JobId>,
     output: Receiver<RunOutput>,
@@ -97,7 +99,13 @@ impl Client {
     /// # Ok(()) }
     /// ```
     pub async fn spawn(&self, place: &Place, command: &Command) -> Result<Child> {
-        Child::start(self.locate(place).await?, command).await
+        let site = self.locate(place).await?;
+        let payload = Payload::Command(Box::new(command.invocation(&site)?));
+        let clearance = self.clear(Act::new(Operation::Exec, [site]).with(payload)).await?;
+        match async { Child::start(clearance.site(self).await?, command).await }.await {
+            Ok(child) => Ok(Child { clearance: Some(Box::new(clearance)), ..child }),
+            Err(error) => clearance.finish(Err(error)),
+        }
     }
 
     /// Runs `command` in the directory `place`, and gathers up to 64 MiB of its output. Whatever
@@ -127,7 +135,7 @@ impl Child {
             (invocation.has_input, handover.as_ref().map(|(_, job)| JobId::at(&site, &job.name)));
         let Call { input, output, reply } = site.open(Run { invocation, handover }).await?;
         let input = has_input.then(|| ChildInput(Some(input)));
-        Ok(Self { input, site, job, output, reply, started: None, ending: None })
+        Ok(Self { input, site, clearance: None, job, output, reply, started: None, ending: None })
     }
 
     /// Waits until the command has started. Cancel-safe.
@@ -208,6 +216,9 @@ impl Child {
                         input_bytes,
                     },
                 }));
+            if let Some((clearance, ending)) = self.clearance.as_ref().zip(self.ending.clone()) {
+                clearance.finish(ending).ok();
+            }
         }
         self.ending.clone().transpose().map(|_| None)
     }

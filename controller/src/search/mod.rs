@@ -14,9 +14,10 @@ use longreach_protocol::ops::{self, SearchEvent, SearchRoot};
 pub use query::parse_query;
 pub use suggest::Suggestion;
 
-use crate::client::{Site, group, retrying};
+use crate::client::retrying;
 use crate::feed::Feed;
-use crate::{Client, Error, Location, Place, Query, Result, SearchOptions, SearchSummary};
+use crate::site::{Site, group};
+use crate::{Client, Error, Location, Place, Query, Result, SearchOptions, SearchSummary, Version};
 
 /// Twice what a helper sends at most.
 const MAX_LINE: usize = 256 << 20;
@@ -30,6 +31,8 @@ pub enum SearchItem {
     Line(Line),
     /// How many lines match, if that was asked for.
     Count(u64),
+    /// The file's version, after its lines, if [`SearchOptions::versions`] asked.
+    Version(Version),
     /// The file is binary, so its further matches are not shown.
     Binary,
     /// Something that could not be read. The search goes on.
@@ -159,6 +162,7 @@ impl Search {
                     SearchItem::Line(Line { number, text, is_match, spans })
                 }
                 SearchEvent::Count(count) => SearchItem::Count(count),
+                SearchEvent::Version(version) => SearchItem::Version(version),
                 SearchEvent::Binary => SearchItem::Binary,
                 SearchEvent::Note(cause) => SearchItem::Note(feed.error(*cause)),
             }));

@@ -71,6 +71,7 @@ impl Client {
             report: Report::Lines,
             before: 0,
             after: 0,
+            versions: false,
             ..options.clone()
         };
         for (reading, text, query) in readings(literal) {

@@ -7,6 +7,7 @@ use longreach_helper::{git, settings};
 use super::openssh_config::OpensshConfig;
 use super::records::{FILE_NAME, RecordFile, TargetRecord};
 use super::unknown_target;
+use crate::rules::UNNAMED;
 use crate::{Client, ClientBuilder, Code, Directories, Error, Result};
 
 /// Where a target is defined.
@@ -99,6 +100,11 @@ impl Catalog {
         records.chain(aliases).filter(|target| seen.insert(target.name.clone())).collect()
     }
 
+    /// An agent is told no host and no user.
+    pub(super) fn name_for_agent<'a>(&self, name: &'a str) -> &'a str {
+        if self.list().iter().any(|target| target.name == name) { name } else { UNNAMED }
+    }
+
     /// A hint for someone who wrote `name`.
     pub(super) fn suggest(&self, name: &str) -> String {
         let likeness = |target: TargetInfo| {
@@ -121,9 +127,27 @@ impl Catalog {
 }
 
 impl Client {
-    /// Every configured id and OpenSSH alias.
+    /// Every configured id and OpenSSH alias. For an agent, only what it can reach.
     pub fn targets(&self) -> Result<Vec<TargetInfo>> {
-        Ok(Catalog::load(self.options())?.list())
+        let (options, catalog) = (self.options(), Catalog::load(self.options())?);
+        let mut all = catalog.list().into_iter();
+        let at = options.at.as_ref().and_then(|at| Some((at.target()?, at.path())));
+        Ok(match at {
+            _ if !options.is_agent => all.collect(),
+            None => all.filter(|target| target.origin != Origin::Openssh).collect(),
+            Some((name, directory)) => {
+                let (host, origin) = (name.into(), Origin::Openssh);
+                let unnamed = TargetInfo { name: UNNAMED.into(), host, workspace: None, origin };
+                let mut only = all.find(|target| target.name == name).unwrap_or(unnamed);
+                let base = if directory.starts_with("~") {
+                    PathBuf::new()
+                } else {
+                    only.workspace.unwrap_or("~".into())
+                };
+                only.workspace = Some(base.join(directory).components().collect());
+                vec![only]
+            }
+        })
     }
 
     /// Adds a target to an `ssh.json`, and returns that file.
@@ -176,6 +200,7 @@ impl Client {
         scope: Scope,
         change: impl FnOnce(&mut Vec<TargetRecord>) -> Result<()>,
     ) -> Result<PathBuf> {
+        self.refuse_agent("change ssh.json")?;
         let file = file_for(scope, &self.options().directories);
         RecordFile::update(&file, change)?;
         self.0.targets.lock().clear();

@@ -20,8 +20,9 @@ pub use container::{Container, Engine};
 use openssh_config::OpensshConfig;
 pub use records::TargetRecord;
 pub(crate) use route::Route;
-use settings::Settings;
+pub(crate) use settings::Settings;
 
+use crate::rules::Rules;
 use crate::{Client, Code, Error, Result};
 
 /// A resolved name.
@@ -32,19 +33,20 @@ pub(crate) struct Target {
     /// The home, if there is none.
     pub(crate) workspace: Option<PathBuf>,
     pub(crate) route: Route,
+    pub(crate) rules: Rules,
     /// What was meant, if this turns out to be no host either.
     pub(crate) hint_if_unknown: Option<String>,
 }
 
 impl Target {
     /// The same, outside its container.
-    pub(crate) fn host(&self) -> Self {
+    pub(crate) fn host(&self) -> Arc<Self> {
         let mut host = self.clone();
         if host.route.settings.container.take().is_some() {
             // That is a directory in the container.
             host.route.settings.helper_dir = None;
         }
-        host
+        Arc::new(host)
     }
 }
 
@@ -90,11 +92,14 @@ impl Client {
                 .map(|path| OpensshConfig::load(Some(&path)))
                 .transpose()?;
             let address = Address::parse(&record.host).expect("records are validated");
+            // A project's file must not shed the rules of a host by giving it an id.
+            let rules = settings.rules(&[name, &record.host, &address.host]);
             let route = route(address, own_config.as_ref().unwrap_or(&catalog.openssh)).await?;
             return Ok(Target {
                 name: name.into(),
                 workspace: Some(record.workspace.clone()),
                 route,
+                rules,
                 hint_if_unknown: None,
             });
         }
@@ -104,10 +109,14 @@ impl Client {
         let is_alias = catalog.openssh.aliases.contains(&address.host);
         let hint_if_unknown = (!is_alias).then(|| catalog.suggest(&address.host));
         let is_bare = address.user.is_none() && (!is_alias || address.port.is_some());
+        let rules = settings.rules(&[name, name.rsplit('@').next().unwrap_or(name), &address.host]);
         let route = route(address, &catalog.openssh).await?;
-        let name =
-            if is_bare { format!("{}@{name}", route.resolved.user) } else { name.to_owned() };
-        Ok(Target { name: name.into(), workspace: None, route, hint_if_unknown })
+        let name = match () {
+            _ if self.options().is_agent => catalog.name_for_agent(name).into(),
+            _ if is_bare => format!("{}@{name}", route.resolved.user),
+            _ => name.to_owned(),
+        };
+        Ok(Target { name: name.into(), workspace: None, route, rules, hint_if_unknown })
     }
 }
 

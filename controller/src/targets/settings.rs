@@ -1,30 +1,37 @@
 //! `config.toml`: the user's own settings, which no repository can set.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 
 use longreach_helper::settings;
 use serde::{Deserialize, Serialize};
 
 use super::ContainerSettings;
-use crate::{Directories, Result};
+use crate::rules::Rules;
+use crate::{Category, Directories, Result};
 
 const DEFAULT_KEEP_WARM: u32 = 600;
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Settings {
+pub(crate) struct Settings {
     keep_warm: Option<u32>,
+    pub(crate) upload_roots: Option<Vec<PathBuf>>,
     #[serde(default)]
     targets: HashMap<String, Overrides>,
 }
 
 #[derive(Clone, Default, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(default, deny_unknown_fields)]
 struct Overrides {
     keep_warm: Option<u32>,
     helper_dir: Option<String>,
     sudo: Option<String>,
     container: Option<ContainerSettings>,
+    read_only: bool,
+    confined: Option<bool>,
+    ask: Vec<Category>,
+    allow: Vec<Category>,
 }
 
 impl Overrides {
@@ -51,7 +58,10 @@ impl Overrides {
                 return Err(format!("{field} {complaint}"));
             }
         }
-        Ok(())
+        match self.allow.iter().all(|category| Category::GUARDED.contains(category)) {
+            true => Ok(()),
+            false => Err("allow takes only privileged, power and catastrophic".into()),
+        }
     }
 }
 
@@ -75,8 +85,12 @@ impl TargetSettings {
 }
 
 impl Settings {
-    pub(super) fn load(directories: &Directories) -> Result<Self> {
-        let path = directories.config.join("config.toml");
+    pub(crate) fn file(directories: &Directories) -> PathBuf {
+        directories.config.join("config.toml")
+    }
+
+    pub(crate) fn load(directories: &Directories) -> Result<Self> {
+        let path = Self::file(directories);
         let Some(text) = settings::read(&path)? else { return Ok(Self::default()) };
         let this: Self = toml::from_str(&text)
             .map_err(|error| settings::invalid(&path, error.to_string().trim_end()))?;
@@ -91,13 +105,24 @@ impl Settings {
     pub(super) fn for_target(&self, name: &str) -> TargetSettings {
         // `ssh://` names a bare host with its user, and that must be the same target.
         let by_host = || self.targets.get(name.rsplit('@').next()?);
-        let Overrides { keep_warm, helper_dir, sudo, container } =
+        let Overrides { keep_warm, helper_dir, sudo, container, .. } =
             self.targets.get(name).or_else(by_host).cloned().unwrap_or_default();
         TargetSettings {
             keep_warm: keep_warm.or(self.keep_warm).unwrap_or(DEFAULT_KEEP_WARM),
             helper_dir,
             sudo,
             container,
+        }
+    }
+
+    /// The strictest that any of these names has, so that no spelling gets around a rule.
+    pub(super) fn rules(&self, names: &[&str]) -> Rules {
+        let all = || names.iter().filter_map(|name| self.targets.get(*name));
+        Rules {
+            read_only: all().any(|target| target.read_only),
+            confined: all().filter_map(|target| target.confined).max(),
+            ask: all().flat_map(|target| target.ask.clone()).collect(),
+            allow: all().next().map(|target| target.allow.clone()).unwrap_or_default(),
         }
     }
 }

@@ -13,12 +13,16 @@ use longreach_protocol::ops::{
 use parking_lot::Mutex;
 
 use crate::approval::Round;
-use crate::client::{Site, group, locations};
 use crate::feed::check_size;
+use crate::rules::{Act, Operation, Pass};
+use crate::site::{Site, each, group, locations, only_for_copies};
 use crate::{
-    Client, Code, Counts, Effect, Error, Filter, Kind, Location, Place, PlannedChange, Progress,
-    Removal, Result, Step,
+    Client, Code, Concern, Counts, Effect, Error, Filter, Kind, Location, Place, PlannedChange,
+    Progress, Removal, Result, Step,
 };
+
+/// How many of the names that a transfer would write are shown for its approval.
+const MAX_PREVIEWED: usize = 200;
 
 /// Is told how a transfer is going.
 pub type Observer = Arc<dyn Fn(TransferEvent) + Send + Sync>;
@@ -201,7 +205,22 @@ impl Client {
             _ => Placement::Several,
         };
         // Both ends connect at the same time.
-        let (sites, to) = tokio::try_join!(self.locate_all(sources), self.locate(destination))?;
+        let (sites, to) = tokio::try_join!(
+            each(sources, |source| self.locate_end_of_copy(source)),
+            self.locate_end_of_copy(destination)
+        )?;
+        let is_local = |site: &&Site| site.location.target().is_none();
+        let misplaced = match (verb, sites.iter().find(is_local), Some(&to).filter(is_local)) {
+            (Verb::Copy, source, destination) => source.and(destination),
+            (Verb::Move, source, destination) => source.or(destination),
+        };
+        if let Some(site) = misplaced.filter(|_| self.options().is_agent) {
+            return Err(only_for_copies(site.location.place()));
+        }
+        let act = match verb {
+            Verb::Copy => Act { read: sites.clone(), ..Act::new(Operation::Copy, [to.clone()]) },
+            Verb::Move => Act::new(Operation::Move, [&to].into_iter().chain(&sites).cloned()),
+        };
         let groups = &group(sites);
         if options.mirror && groups.len() > 1 {
             // The first machine's removals would come before the second's files have been read.
@@ -211,9 +230,14 @@ impl Client {
         let names = (groups.len() > 1).then(Mutex::default);
         let job = &Job { client: self, verb, destination, placement, options, names };
         let rounds = self.plan_and_apply(
+            act,
             groups.len(),
             crate::ChangeOptions { dry_run: options.dry_run, yes: options.yes },
-            |index, consent| job.run(&groups[index], consent),
+            |index, consent, pass| {
+                // The checks may be made a second time.
+                job.names.iter().filter(|_| index == 0).for_each(|names| names.lock().clear());
+                job.run(&groups[index], consent, pass)
+            },
         );
         let reports = rounds.await?.into_iter().map(|round| round.result);
         let mut report = reports.reduce(TransferReport::merge).expect("there is a source");
@@ -240,10 +264,15 @@ struct Job<'a> {
 
 impl Job<'_> {
     /// Transfers the sources of one machine.
-    async fn run(&self, sources: &[Site], consent: Consent) -> Result<Round<TransferReport>> {
+    async fn run(
+        &self,
+        sources: &[Site],
+        consent: Consent,
+        pass: Pass,
+    ) -> Result<Round<TransferReport>> {
         // Connections may have been lost while the user thought about the plan.
-        let from = self.client.locate(sources[0].location.place()).await?;
-        let to = self.client.locate(self.destination).await?;
+        let from = self.client.locate_end_of_copy(sources[0].location.place()).await?.with(pass);
+        let to = self.client.locate_end_of_copy(self.destination).await?.with(pass);
         let paths: Vec<_> = sources.iter().map(source_path).collect();
         let CopyOptions { filter, gitignore, mirror, .. } = self.options;
         let selection = Selection { filter: filter.clone(), gitignore: *gitignore };
@@ -259,18 +288,28 @@ impl Job<'_> {
         let import = Import { verb: self.verb, destination, consent: consent.clone() };
         let export = Export { verb: self.verb, source, consent, screens: *mirror && *gitignore };
 
-        let (mut surplus, mut bytes) = (Vec::new(), 0);
+        let (mut surplus, mut bytes, mut preview) = (Vec::new(), 0, Vec::new());
         let observe = |event| {
             match event {
                 ops::TransferEvent::Surplus(removals) if *mirror => {
                     bytes += removals.iter().map(|removal| removal.path.len() as u64).sum::<u64>();
                     surplus.extend(removals);
                 }
+                ops::TransferEvent::Planned(entries) if !self.options.dry_run => {
+                    let line = |entry: &ops::PlannedEntry| {
+                        format!(
+                            "{:?} {}\n",
+                            entry.change,
+                            to.location.relate(entry.path.as_path()).url()
+                        )
+                    };
+                    preview.extend(entries.iter().take(MAX_PREVIEWED - preview.len()).map(line));
+                }
                 event => self.observe(event, &to.location),
             }
             check_size(surplus.len(), bytes)
         };
-        let reply = if Arc::ptr_eq(&from.connection, &to.connection) {
+        let reply = if from.shares_helper(&to) {
             let anywhere = || locations(sources).chain([&to.location]);
             relay::within(self.client, &to, export, import, observe)
                 .await
@@ -286,7 +325,10 @@ impl Job<'_> {
         if is_check {
             self.claim_names(reply.export.names.as_deref(), &to.location)?;
         }
-        Ok(describe(reply, surplus, sources, &to))
+        // Without sizes, so that a file that grows can be approved.
+        preview.extend(is_check.then(|| format!("files in all: {}\n", reply.import.counts.files)));
+        let preview = pass.preview(|| preview.concat().into());
+        Ok(Round { preview, ..describe(reply, surplus, sources, &to) })
     }
 
     /// The destination checks that names differ too, but sees only one machine's at a time.
@@ -306,7 +348,7 @@ impl Job<'_> {
         let Some(observer) = &self.options.observer else { return };
         match event {
             ops::TransferEvent::Progress(progress) => observer(TransferEvent::Progress(progress)),
-            ops::TransferEvent::Planned(entries) if self.options.dry_run => {
+            ops::TransferEvent::Planned(entries) => {
                 for ops::PlannedEntry { path, kind, change } in entries {
                     observer(TransferEvent::WouldWrite {
                         location: destination.relate(path.as_path()),
@@ -315,7 +357,7 @@ impl Job<'_> {
                     });
                 }
             }
-            ops::TransferEvent::Planned(_) | ops::TransferEvent::Surplus(_) => {}
+            ops::TransferEvent::Surplus(_) => {}
         }
     }
 }
@@ -330,7 +372,14 @@ fn describe(
     let destination = to.location.relate(import.path.as_path());
     let moved = Removal::from_reply(export.outcome.removals, locations(sources));
     let replaced = Removal::from_reply(import.outcome.removals, std::iter::once(&to.location));
-    let moved = moved.into_iter().map(|removal| Step::Move(removal, destination.clone()));
+    let moved = moved.into_iter().map(|removal| match removal.concern {
+        Some(Concern::Secret) => Step::Upload(removal),
+        _ => Step::Move(removal, destination.clone()),
+    });
+    let replaced = replaced.into_iter().map(|removal| match removal.concern {
+        Some(Concern::LocalFile) => Step::Overwrite(removal),
+        _ => Step::Replace(removal),
+    });
     let failed = export.problems.count.saturating_add(import.problems.count);
     if failed > 0 {
         // That came out after the plan was made, which then is not carried out.
@@ -338,8 +387,7 @@ fn describe(
     }
     let deleted =
         Removal::from_reply(surplus, std::iter::once(&to.location)).into_iter().map(Step::Delete);
-    let steps: Vec<_> =
-        moved.chain(replaced.into_iter().map(Step::Replace)).chain(deleted).collect();
+    let steps: Vec<_> = moved.chain(replaced).chain(deleted).collect();
 
     let at_destination = |remarks: Remarks| remarks.first.into_iter().map(|cause| to.error(cause));
     let at_source =
@@ -354,5 +402,5 @@ fn describe(
         steps: steps.clone(),
         renamed,
     };
-    Round { steps, applied: import.outcome.applied, result: report }
+    Round { is_whole: failed == 0, ..Round::new(steps, import.outcome.applied, report) }
 }

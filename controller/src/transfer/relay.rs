@@ -6,7 +6,7 @@ use longreach_protocol::ops::{
 use longreach_protocol::{Call, Effect, Error, Operation, Result};
 
 use crate::Client;
-use crate::client::Site;
+use crate::site::Site;
 
 /// Both ends are on one connection, so its helper runs them by itself.
 pub(super) async fn within(
@@ -17,7 +17,7 @@ pub(super) async fn within(
     mut observe: impl FnMut(TransferEvent) -> Result<()>,
 ) -> Result<TransferReply> {
     let unanswered = if import.mutates() { Effect::Unknown } else { Effect::NotApplied };
-    let mut call = site.connection.session.open(Transfer { export, import }).await?;
+    let mut call = site.send(Transfer { export, import }).await?;
     let unknown = |error: Error| error.with_effect(unanswered);
     while let Some(event) = call.output.recv().await.map_err(unknown)? {
         observe(event).map_err(unknown)?;
@@ -36,9 +36,9 @@ pub(super) async fn between(
 ) -> Result<TransferReply, (End, Error)> {
     let may_write = import.mutates();
     let Call { input: mut demands, output: mut offers, reply: mut exported } =
-        from.connection.session.open(export).await.map_err(|error| (End::Source, error))?;
+        from.send(export).await.map_err(|error| (End::Source, error))?;
     let Call { input: mut to_importer, output: mut from_importer, reply: mut imported } =
-        to.connection.session.open(import).await.map_err(|error| (End::Destination, error))?;
+        to.send(import).await.map_err(|error| (End::Destination, error))?;
     let (cancel_export, cancel_import) = (exported.canceller(), imported.canceller());
 
     let forward = async {

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use longreach_protocol::ops::{Consent, FileAction, FileReport, MAX_SNAPSHOT, Outcome};
-use longreach_protocol::{Code, Effect, Error, Result};
+use longreach_protocol::{Code, Effect, Error, Kind, Result};
 use nix::fcntl::AT_FDCWD;
 use nix::unistd::{AccessFlags, access};
 
@@ -155,7 +155,7 @@ impl<'a> Commit<'a> {
         {
             return Err(too_large());
         }
-        self.policy.check_write(&subject.real)?;
+        self.policy.check_write(&subject.real, Kind::File)?;
         match (&subject.content, after) {
             (_, Content::Missing) => {
                 let anchor =

@@ -109,9 +109,10 @@ fn replace_in(
             Ok(Mutation { replacements, ..Mutation::new(subject, Content::File(text)) })
         });
         match mutation {
-            // It matched only in a line's ending, or no longer does at all.
+            // It matched only in another case or in a line's ending, or no longer does at all.
             Ok(Mutation { replacements: 0, after, .. })
-                if replacer.matcher.is_match(after.bytes()) == Ok(true) => {}
+                if guard != Guard::None || replacer.matcher.is_match(after.bytes()) == Ok(true) => {
+            }
             Ok(Mutation { replacements: 0, .. }) => {
                 commit.reject(&path, Error::new(Code::Stale, "it has changed since it matched"))
             }

@@ -67,7 +67,7 @@ impl Anchor {
     }
 }
 
-fn is_indirect(path: &Path) -> bool {
+pub(crate) fn is_indirect(path: &Path) -> bool {
     let mut names = path.as_os_str().as_bytes().rsplit(|byte| *byte == b'/');
     matches!(names.find(|name| !name.is_empty()), None | Some(b"." | b".."))
 }

@@ -13,7 +13,7 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 
-pub(crate) use anchor::{Anchor, unreachable_path};
+pub(crate) use anchor::{Anchor, is_indirect, unreachable_path};
 pub(crate) use cursor::{Cursor, Directory};
 pub(crate) use filter::{PathFilter, bad_glob, check_glob};
 use longreach_protocol::{ByteString, Identity, Kind, Metadata, Timestamp};

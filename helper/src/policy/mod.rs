@@ -3,16 +3,19 @@
 //! Only a [`Doomed`] tree or a mirror's [`Surplus`] can be removed, only this module makes them, and
 //! acting on them takes the [`Permit`] that only [`authorize`] gives.
 
+mod bounds;
 mod doomed;
 mod inventory;
 mod project;
 mod surplus;
 mod temporary;
+pub(crate) mod wary;
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+pub(crate) use bounds::{Bounds, Seals};
 pub(crate) use doomed::{Doomed, Recovery, recover, remove_all};
 use inventory::Inventory;
 use longreach_protocol::ops::{Concern, Consent, Removal};
@@ -42,6 +45,7 @@ pub(crate) struct Permit(());
 pub(crate) struct Policy<'a> {
     context: Context<'a>,
     workspace: &'a Path,
+    pub(crate) seals: Seals,
     projects: HashMap<Option<PathBuf>, Rc<Project>>,
     temporary: HashMap<Option<PathBuf>, TemporaryRoots>,
     tracking: Trackings,
@@ -50,19 +54,21 @@ pub(crate) struct Policy<'a> {
 impl<'a> Policy<'a> {
     pub(crate) fn new(context: Context<'a>, workspace: &'a Path) -> Self {
         let (projects, temporary, tracking) = Default::default();
-        Self { context, workspace, projects, temporary, tracking }
+        Self { context, workspace, seals: context.bounds.seals(), projects, temporary, tracking }
     }
 
     /// The project that counts for work at or in `directory`, which is free of links.
     pub(crate) fn project(&mut self, directory: &Path) -> Rc<Project> {
         let home = &self.context.account.home;
         let root = project::root_for(directory, self.workspace, home);
-        let build = || Rc::new(Project::new(root.clone(), self.workspace, home));
+        let build = || Rc::new(Project::new(root.clone(), self.workspace, home, &self.seals));
         self.projects.entry(root.clone()).or_insert_with(build).clone()
     }
 
-    /// Fails if writing `real`, which is free of links, would change the project's Git directory.
-    pub(crate) fn check_write(&mut self, real: &Path) -> Result<()> {
+    /// Fails if `real`, which is free of links, cannot be given something of this `kind`.
+    pub(crate) fn check_write(&mut self, real: &Path, kind: Kind) -> Result<()> {
+        self.context.bounds.check_inside(real)?;
+        self.seals.check(real, kind)?;
         let project = self.project(real.parent().unwrap_or(real));
         match real
             .ancestors()
@@ -81,6 +87,7 @@ impl<'a> Policy<'a> {
         let directory = if metadata.kind == Kind::Directory { &path } else { &anchor.parent };
         let project = self.project(directory);
         project.check_removal(&anchor, metadata.identity)?;
+        self.seals.check(&path, Kind::Directory).map_err(|error| error.at(&anchor.path))?;
         if anchor.indirect {
             let error =
                 Error::new(Code::InvalidInput, "a path that ends in . or .. is never removed");

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use longreach_protocol::{Code, Error, Identity, Result};
 
+use super::Seals;
 use crate::fs::{Anchor, identity_at};
 use crate::git;
 
@@ -39,7 +40,7 @@ pub(crate) struct Project {
 }
 
 impl Project {
-    pub(super) fn new(root: Option<PathBuf>, workspace: &Path, home: &Path) -> Self {
+    pub(super) fn new(root: Option<PathBuf>, workspace: &Path, home: &Path, seals: &Seals) -> Self {
         let worktree = root.as_deref().filter(|root| git::worktree_around(root) == Some(root));
         let control_paths = worktree.map(git::control_paths).unwrap_or_default();
         let both_ways = |path: &PathBuf| [identity_at(path), identity_at(&real(path))];
@@ -55,6 +56,9 @@ impl Project {
                 spelled.chain(real.ancestors()).filter_map(identity_at).map(|id| (id, why)),
             );
         };
+        for path in seals.existing() {
+            uphold(path, "it is or holds Longreach's settings");
+        }
         for path in &control_paths {
             uphold(path, "it is or holds the project's Git directory");
         }

@@ -171,8 +171,10 @@ mod tests {
             let directory = directory.path().into();
             let book = ReceiptBook { directory, machine: machine(), pid: 1, identity: None };
             let request = Settle { book, ticket: Ticket { session: 1, stream: 1 }, age };
-            pollster::block_on(async { session.open(request).await?.reply.wait().await })
-                .map(|settled| settled.effect)
+            pollster::block_on(async {
+                session.open(request, &Default::default()).await?.reply.wait().await
+            })
+            .map(|settled| settled.effect)
         };
         assert_eq!(settle(Duration::ZERO), Ok(Effect::NotApplied));
         assert_eq!(settle(LIFETIME), Ok(Effect::Unknown));

@@ -6,12 +6,13 @@ use std::io::{self, Read};
 use grep::matcher::Matcher;
 use grep::regex::RegexMatcher;
 use grep::searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
-use longreach_protocol::ops::{Report, SearchEvent};
+use longreach_protocol::ops::{Report, SearchEvent, Version};
 use longreach_protocol::{Error, Result};
 
 use super::opener::Opener;
 use super::results::ResultWriter;
 use super::walk::{Candidate, Walk};
+use crate::read::snapshot;
 
 /// A file with a longer line, counting its context, becomes a note.
 const MAX_LINE: usize = 128 << 20;
@@ -95,11 +96,12 @@ struct FileSink<'a, 'w, M> {
 impl<M: LineMatcher> FileSink<'_, '_, M> {
     fn search(&mut self, searcher: &mut Searcher, opener: &mut Opener) -> io::Result<()> {
         let named = self.file.is_named();
-        match opener.open(self.file.path)? {
+        let whole = match opener.open(self.file.path)? {
             // Most files. In one piece, lines are counted only up to a match.
             (text, None) if memchr::memchr(0, text).is_none() => {
                 searcher.set_binary_detection(BinaryDetection::none());
                 searcher.search_slice(self.matcher, text, &mut *self)?;
+                Some(text)
             }
             (start, rest) => {
                 // As in ripgrep: a binary file that was only come across is dropped at its first NUL.
@@ -111,8 +113,9 @@ impl<M: LineMatcher> FileSink<'_, '_, M> {
                     start.chain(Rest(rest, self.walk)),
                     &mut *self,
                 )?;
+                None
             }
-        }
+        };
 
         match self.walk.options.report {
             _ if self.matches == 0 => self.writer.retract_file(),
@@ -120,6 +123,7 @@ impl<M: LineMatcher> FileSink<'_, '_, M> {
                 self.start();
                 self.writer.push(SearchEvent::Binary, b"");
             }
+            Report::Lines if self.walk.options.versions => self.version(whole)?,
             Report::Lines => {}
             _ if (self.binary && !named) || !self.walk.results.claim() => {}
             Report::Name => self.start(),
@@ -128,6 +132,17 @@ impl<M: LineMatcher> FileSink<'_, '_, M> {
                 self.writer.push(SearchEvent::Count(self.matches), b"");
             }
         }
+        Ok(())
+    }
+
+    fn version(&mut self, whole: Option<&[u8]>) -> io::Result<()> {
+        let version = match whole {
+            Some(text) => Some(Version::of(text)),
+            None => snapshot(&File::open(self.file.path)?)?.as_deref().map(Version::of),
+        };
+        version
+            .into_iter()
+            .for_each(|version| self.writer.push(SearchEvent::Version(version), b""));
         Ok(())
     }
 

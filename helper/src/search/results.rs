@@ -25,6 +25,7 @@ impl Gathered {
                 SearchEvent::Note(note) => {
                     64 + note.message.len() + note.path.as_ref().map_or(0, |path| path.len())
                 }
+                SearchEvent::Version(_) => 24,
                 _ => 8,
             };
         self.batch.events.push(event);

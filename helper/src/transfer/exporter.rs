@@ -58,7 +58,10 @@ impl<'a> Exporter<'a> {
         let ledger = Ledger { recent: fs::recent_seconds(), count: 0, doubtful: Vec::new() };
         let sources = Sources::gather(context, export)?;
         let doomed = sources.trees.iter().filter_map(|source| source.doomed.as_ref());
-        let removals: Vec<_> = doomed.map(|doomed| doomed.removal.clone()).collect();
+        let mut removals: Vec<_> = doomed.map(|doomed| doomed.removal.clone()).collect();
+        for source in sources.trees.iter().filter(|_| context.bounds.is_wary) {
+            removals.extend(policy::wary::secrets(&source.anchor, &source.tree));
+        }
         let permit = policy::authorize(&removals, &export.consent)?;
         Ok(Self {
             verb: export.verb,

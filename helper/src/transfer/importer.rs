@@ -70,7 +70,10 @@ impl<'a> Importer<'a> {
     ) -> Result<Self> {
         let survey = Survey::take(context, import, &manifest)?;
         let replaced = survey.trees.iter().flat_map(|placed| &placed.replaced);
-        let removals: Vec<_> = replaced.map(|doomed| doomed.removal.clone()).collect();
+        let mut removals: Vec<_> = replaced.map(|doomed| doomed.removal.clone()).collect();
+        for placed in survey.trees.iter().filter(|_| context.bounds.is_wary) {
+            removals.extend(placed.overwrites()?);
+        }
         let permit =
             policy::authorize(&removals, &import.consent)?.filter(|_| !manifest.summary.rehearsal);
         let enclosure = manifest.summary.enclosure.take();

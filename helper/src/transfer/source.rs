@@ -86,6 +86,10 @@ impl Sources {
             sources.expanded = true;
             for path in matches {
                 let anchor = Anchor::resolve(&path)?;
+                context
+                    .bounds
+                    .check_inside(&anchor.real_path())
+                    .map_err(|error| error.at(&path))?;
                 let name = SourcePath { path: path.into(), literal_prefix: 0 }.name();
                 // The user has not picked these one by one, so the filters apply to them too.
                 if filter.admits(name.as_path(), anchor.metadata()?.kind == Kind::Directory) {

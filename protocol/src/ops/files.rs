@@ -94,8 +94,8 @@ pub struct Read {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum ReadOutput {
-    /// Comes first, if it was asked for.
-    Version(Version),
+    /// Comes first, if it was asked for. With it comes the number of lines, unless the file is large.
+    Version(Version, Option<u64>),
     Bytes(ByteString),
 }
 

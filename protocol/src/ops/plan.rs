@@ -10,7 +10,7 @@ use crate::{ByteString, Effect, Kind};
 /// A hash of the names, kinds and inodes of all that a removal covers, and of its concern.
 pub type Fingerprint = [u8; 32];
 
-/// Why a removal needs approval.
+/// Why a step needs approval.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
@@ -27,6 +27,10 @@ pub enum Concern {
     ReplacesDirectory,
     /// A mirror would remove it.
     NotInSource,
+    /// An agent would upload what looks like a key or a password.
+    Secret,
+    /// An agent would overwrite a file on the user's machine.
+    LocalFile,
 }
 
 impl fmt::Display for Concern {
@@ -38,11 +42,13 @@ impl fmt::Display for Concern {
             Self::OutsideGitProject => "it is not in a Git project",
             Self::ReplacesDirectory => "it is not empty, and all that it holds would be lost",
             Self::NotInSource => "the source does not have it",
+            Self::Secret => "it may hold a key or a password",
+            Self::LocalFile => "it is on the user's own machine",
         })
     }
 }
 
-/// One tree that a request would take away from its path.
+/// One tree that a request would take away from its path or, where its concern says so, disclose.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Removal {
     pub path: ByteString,

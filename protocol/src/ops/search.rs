@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use super::{Filter, Never, Operation};
+use super::{Filter, Never, Operation, Version};
 use crate::{ByteString, Code, Error};
 
 /// What to look for.
@@ -98,6 +98,8 @@ pub struct SearchOptions {
     pub after: usize,
     /// Say where in each line the matches are.
     pub spans: bool,
+    /// Give the version of each file of up to 32 MiB whose lines are reported.
+    pub versions: bool,
     /// Search hidden files too.
     pub hidden: bool,
     /// Disregard `.gitignore`, `.ignore` and `.rgignore`.
@@ -152,6 +154,8 @@ pub enum SearchEvent {
         spans: Vec<(u32, u32)>,
     },
     Count(u64),
+    /// Of the latest file, after its lines.
+    Version(Version),
     /// The latest file matches but is binary, so no more of its lines are shown.
     Binary,
     /// Something that could not be read.

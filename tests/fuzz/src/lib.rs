@@ -21,9 +21,10 @@ pub fn frames(input: &[u8]) {
 
         let link = Arc::new(Link::default());
         let session = Arc::new(Session::new(link.clone(), false));
-        let list = session.open(List { path: Default::default(), depth: 1 }).await.unwrap();
-        let changes = session.open(Changes { path: Default::default() }).await.unwrap();
-        let jobs = session.open(Jobs { name: None }).await.unwrap();
+        let fence = Default::default();
+        let list = session.open(List { path: Default::default(), depth: 1 }, &fence).await.unwrap();
+        let changes = session.open(Changes { path: Default::default() }, &fence).await.unwrap();
+        let jobs = session.open(Jobs { name: None }, &fence).await.unwrap();
         session.end(driver().run(link, |frame| session.deliver(frame)).await);
         tokio::join!(drain(list), drain(changes), drain(jobs));
     });

@@ -1,9 +1,9 @@
 use serde_json::json;
 
 use super::{Context, Outcome, Status};
+use crate::approval::grants::{GRANT_LIFETIME, Grants};
 use crate::cli::{output, prompt};
-use crate::grants::{GRANT_LIFETIME, Grants};
-use crate::{Code, Error};
+use crate::{Approval, Code, Error};
 
 /// Approve a plan that a command without a terminal could not ask about
 ///
@@ -29,13 +29,13 @@ impl Approve {
             );
             return Err(error.with_hint(format!("run `ctl approve {id}` on a terminal")).into());
         }
-        plan.lines().for_each(|step| output::tell(output::NOTE, "plan", step));
-        if !prompt::confirm().await {
+        output::tell(output::NOTE, "plan", &plan.description);
+        if !prompt::confirm(plan.phrase).await {
             return Err(Error::new(Code::Refused, "not approved")
                 .with_hint("the plan expires by itself")
                 .into());
         }
-        grants.grant(id)?;
+        grants.grant(id, Approval::Grant)?;
         let seconds = GRANT_LIFETIME.as_secs();
         let text = format!("approved {id}; run the command again within {} minutes", seconds / 60);
         output.result(json!({ "approved": id, "expires_in": seconds }), text)?;

@@ -1,5 +1,6 @@
 //! The results that `write`, `edit`, `patch`, `undo` and `search --replace` share.
 
+use std::ffi::OsString;
 use std::io::Read;
 
 use anstyle::{AnsiColor, Style};
@@ -7,11 +8,18 @@ use longreach_protocol::ops::MAX_SNAPSHOT;
 use serde_json::{Value, json};
 
 use super::{Failure, Outcome, Status};
-use crate::cli::output::{self, Output, plural, set_text};
-use crate::{DiffText, Effect, Error, FileAction, FileChange, Result};
+use crate::cli::output::{Output, plural, set_text};
+use crate::{Client, DiffText, Effect, Error, FileAction, FileChange, Result};
 
-/// All of stdin, or a byte more than any text may have.
-pub(super) async fn read_stdin() -> Result<Vec<u8>> {
+/// `given`, or else all of stdin, up to a byte more than any text may have.
+pub(super) async fn text_or_stdin(given: Option<OsString>, client: &Client) -> Result<Vec<u8>> {
+    match given {
+        Some(text) => Ok(text.into_encoded_bytes()),
+        None => client.unless_interrupted(read_stdin()).await,
+    }
+}
+
+async fn read_stdin() -> Result<Vec<u8>> {
     let read = || {
         let mut bytes = Vec::new();
         std::io::stdin().take(MAX_SNAPSHOT + 1).read_to_end(&mut bytes).map(|_| bytes)
@@ -67,6 +75,12 @@ fn print(file: &FileChange, detail: Detail, output: &mut Output) -> Result<(), F
     if let Some(error) = &file.error {
         return output.note(error);
     }
+    // A model's versions are kept for it.
+    let version = file.version.filter(|_| !output.is_for_model());
+    output
+        .transcript()
+        .into_iter()
+        .for_each(|transcript| transcript.memory.borrow_mut().follow(file));
     let is_held_back = detail != Detail::DryRun
         && file.action != FileAction::Unchanged
         && file.effect == Effect::NotApplied;
@@ -88,18 +102,23 @@ fn print(file: &FileChange, detail: Detail, output: &mut Output) -> Result<(), F
             return Ok(());
         }
     }
-    summary(file, detail == Detail::DryRun, is_held_back)
+    summary(file, version, detail == Detail::DryRun, is_held_back)
         .map_or(Ok(()), |line| output.result(Value::Null, line))
 }
 
 /// `None` for the old path of a rename, which the new one speaks for.
-fn summary(file: &FileChange, dry_run: bool, is_held_back: bool) -> Option<String> {
+fn summary(
+    file: &FileChange,
+    version: Option<crate::Version>,
+    dry_run: bool,
+    is_held_back: bool,
+) -> Option<String> {
     let (done, to_do) = match (file.action, &file.partner) {
         (FileAction::Unchanged, _) => {
             return Some(format!(
                 "{} is unchanged{}",
                 file.location,
-                file.version.map(|version| format!("; version {version}")).unwrap_or_default()
+                version.map(|version| format!("; version {version}")).unwrap_or_default()
             ));
         }
         (FileAction::Deleted, Some(_)) if !is_held_back => return None,
@@ -122,7 +141,7 @@ fn summary(file: &FileChange, dry_run: bool, is_held_back: bool) -> Option<Strin
         (file.replacements > 1).then(|| plural(file.replacements, "replacement", "replacements")),
         (added + removed > 0).then(|| format!("+{added} -{removed}")),
         file.in_place.then(|| "written in place".into()),
-        file.version.map(|version| format!("version {version}")),
+        version.map(|version| format!("version {version}")),
     ];
     Some(
         std::iter::once(format!("{done} {}", file.location))
@@ -169,7 +188,7 @@ pub(super) fn set_diff(value: &mut Value, diff: &DiffText) {
 }
 
 pub(super) fn print_diff(diff: &DiffText, output: &mut Output) -> Result<(), Failure> {
-    if output.is_for_person() {
+    if output.is_for_reader() {
         for line in diff.text.split_inclusive(|byte| *byte == b'\n') {
             let style = match line[0] {
                 b'+' => AnsiColor::Green.on_default(),
@@ -187,9 +206,7 @@ pub(super) fn print_diff(diff: &DiffText, output: &mut Output) -> Result<(), Fai
         output.bytes(&diff.text)?;
     }
     if diff.cut {
-        output.flush()?;
-        output::tell(
-            output::NOTE,
+        output.tell(
             "note",
             &format!(
                 "the diff is cut at {} KiB; in all it adds {} lines and removes {}",
@@ -197,7 +214,7 @@ pub(super) fn print_diff(diff: &DiffText, output: &mut Output) -> Result<(), Fai
                 diff.added,
                 diff.removed
             ),
-        );
+        )?;
     }
     Ok(())
 }

@@ -80,7 +80,7 @@ impl From<FilterArguments> for Filter {
 impl Copy {
     pub(super) async fn run(self, context: &mut Context) -> Outcome {
         let (sources, destination) = self.ends.parse()?;
-        let view = View::new("copy", self.dry_run);
+        let view = View::new("copy", self.dry_run, &mut context.output);
         let options = CopyOptions {
             filter: self.filter.into(),
             gitignore: self.gitignore,

@@ -52,7 +52,7 @@ pub(super) fn print_deleted(step: &Step, output: &mut Output) -> Result<(), Fail
 pub(super) fn print_planned(step: &Step, output: &mut Output) -> Result<(), Failure> {
     let mut value = output.step_json(step);
     value["dry_run"] = json!(true);
-    let asks = step.removal().is_some_and(|removal| removal.concern.is_some());
+    let asks = step.has_concern();
     output.result(
         value,
         format!(

@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::{Context, Failure, Outcome, Status, working_directory};
 use crate::approval::Size;
+use crate::cli::mcp::discreet;
 use crate::cli::output::{Output, escape, plural, word};
 use crate::{Capacity, Finding, Stage, System, Tool};
 
@@ -47,6 +48,13 @@ fn line(name: &str, status: &str, detail: &str) -> String {
 }
 
 fn print_check(stage: Stage, finding: &Finding, output: &mut Output) -> Result<(), Failure> {
+    let finding = &match finding {
+        Finding::Passed(_) if output.is_for_model() && stage < Stage::Workspace => {
+            Finding::Passed(String::new())
+        }
+        Finding::Failed(error) if output.is_for_model() => Finding::Failed(discreet(error)),
+        finding => finding.clone(),
+    };
     let (status, detail) = match finding {
         Finding::Passed(detail) => ("ok", &**detail),
         Finding::Failed(error) => ("failed", error.message()),

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use super::change_view::{self, Detail};
 use super::{Context, Outcome};
-use crate::{Client, EditOptions, Error, Place, Result};
+use crate::cli::mcp::{SELECTION, Selection};
+use crate::{Client, Code, EditOptions, Error, FileChange, Place, Query, ReplaceOptions, Result};
 
 /// Replace exact text in a file
 ///
@@ -19,12 +20,7 @@ pub(in crate::cli) struct Edit {
     place: OsString,
 
     /// The text to replace
-    #[arg(
-        long,
-        value_name = "TEXT",
-        allow_hyphen_values = true,
-        required_unless_present = "old_file"
-    )]
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     old: Vec<OsString>,
 
     /// The text to put in its place
@@ -59,6 +55,12 @@ pub(in crate::cli) struct Edit {
 
 impl Edit {
     pub(super) async fn run(self, Context { client, output, .. }: &mut Context) -> Outcome {
+        let id = self.place.to_str().filter(|place| place.starts_with(SELECTION));
+        if let Some((id, transcript)) = id.zip(output.transcript()) {
+            let selection = transcript.memory.borrow().selection(id)?;
+            let result = self.replace(&selection, client).await;
+            return change_view::finish(result, Detail::Full.unless(self.dry_run), output);
+        }
         let place = Place::parse(self.place)?;
         let options = EditOptions {
             guard: change_view::guard(self.expect.as_deref())?,
@@ -92,13 +94,28 @@ impl Edit {
             output,
         )
     }
+
+    async fn replace(&self, selection: &Selection, client: &Client) -> Result<Vec<FileChange>> {
+        let Selection { query, places, options } = selection;
+        if self.old.iter().any(|old| *query != Query::Literal(old.to_string_lossy().into())) {
+            return Err(Error::invalid("a selection's old text is what its search has found")
+                .with_hint("leave out old"));
+        }
+        let options = ReplaceOptions { write: !self.dry_run, ..options.clone() };
+        let files = client.replace(query, &self.new[0].to_string_lossy(), places, &options).await?;
+        let in_other_case = || {
+            Error::new(Code::NoMatch, "none of its matches is in the query's exact case")
+                .with_hint("search with ignore_case, or in the right case")
+        };
+        Some(files).filter(|files| !files.is_empty()).ok_or_else(in_other_case)
+    }
 }
 
 async fn texts(given: Vec<OsString>, files: Vec<PathBuf>, client: &Client) -> Result<Vec<Vec<u8>>> {
     let mut texts: Vec<_> = given.into_iter().map(OsString::into_vec).collect();
     for file in files {
         let text = match file == std::path::Path::new("-") {
-            true => client.unless_interrupted(change_view::read_stdin()).await?,
+            true => change_view::text_or_stdin(None, client).await?,
             false => {
                 std::fs::read(&file).map_err(|error| Error::local_io("read it", &file, error))?
             }

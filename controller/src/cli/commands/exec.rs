@@ -5,10 +5,10 @@ use serde_json::json;
 use super::foreground::{self, Finish, Foreground};
 use super::job::view;
 use super::run_options::{RunOptions, parse_seconds};
-use super::{Context, Outcome, Status};
+use super::{Context, Failure, Outcome, Status};
 use crate::cli::console;
-use crate::cli::output::{self, Output, plural};
-use crate::{Cause, Code, Effect, Ending, Error};
+use crate::cli::output::{Output, plural};
+use crate::{Cause, Child, Code, Effect, Ending, Error, Event};
 
 /// Run a command, and exit with its status
 ///
@@ -37,23 +37,41 @@ pub(in crate::cli) struct Exec {
 impl Exec {
     pub(super) async fn run(self, Context { client, output, .. }: &mut Context) -> Outcome {
         let (options, (place, mut command)) = (&self.options, self.options.prepare(client)?);
-        if !options.no_stdin && foreground::has_input(options.tty) {
+        if !options.no_stdin && !output.is_for_model() && foreground::has_input(options.tty) {
             command = command.open_input();
         }
         if options.tty {
             command = foreground::with_terminal_type(command, output);
         }
-        if let Some(wait) = self.wait {
+        if let Some(wait) = self.wait.or(output.patience()) {
             command = command.job_after(wait);
         }
-        if self.merge {
+        if self.merge || output.is_for_model() {
             command = command.merge_output();
         }
         let size = console::terminal_size().filter(|_| options.tty && options.size.is_none());
         let foreground = Foreground { has_terminal: options.tty, size, grace: Some(options.grace) };
-        let finish = foreground.attend(client.spawn(&place, &command).await?, output).await?;
+        let child = client.spawn(&place, &command).await?;
+        let finish = match output.is_for_model() {
+            true => transcribe(child, output).await?,
+            false => foreground.attend(child, output).await?,
+        };
         report(finish, options.timeout, output)
     }
+}
+
+async fn transcribe(mut child: Child, output: &mut Output) -> Result<Finish, Failure> {
+    let handle = Box::new(child.handle().await?);
+    while let Some(event) = child.next().await? {
+        match event {
+            Event::Stdout(bytes) | Event::Stderr(bytes) => output
+                .transcript()
+                .into_iter()
+                .for_each(|transcript| transcript.push_printed(&bytes)),
+            Event::Note(note) => output.note(&note)?,
+        }
+    }
+    Ok(Finish::Ended(handle, child.wait().await?))
 }
 
 pub(super) fn report(finish: Finish, timeout: Option<Duration>, output: &mut Output) -> Outcome {
@@ -65,23 +83,19 @@ pub(super) fn report(finish: Finish, timeout: Option<Duration>, output: &mut Out
                 value["input_bytes"] = json!(job.takes_input.then_some(input_bytes));
                 return output.json(&value).map(|()| Status::OUT_OF_TIME);
             }
+            output.facts(&value);
             let id = &job.id;
-            output::tell(
-                output::NOTE,
-                "note",
-                &format!("it has become a job: {}", view::sentence(&job)),
-            );
+            output.tell("note", &format!("it has become a job: {}", view::sentence(&job)))?;
             if job.takes_input && !job.has_terminal {
                 let text = format!(
                     "it has had {input_bytes} bytes of input, and gets no more but from `ctl job send {id}`"
                 );
-                output::tell(output::NOTE, "note", &text);
+                output.tell("note", &text)?;
             }
-            output::tell(
-                output::NOTE,
+            output.tell(
                 "hint",
                 &format!("`ctl job logs {id} --cursor {cursor} --follow` shows the rest"),
-            );
+            )?;
             Ok(Status::OUT_OF_TIME)
         }
         Finish::Ended(handle, Ending::Exited(exit)) => {
@@ -98,10 +112,15 @@ pub(super) fn report(finish: Finish, timeout: Option<Duration>, output: &mut Out
                     "the command did not end within its --grace, and was killed",
                 ))?;
             }
+            let mut value = json!({ "pid": handle.pid(), "identity": handle.identity() });
+            view::set_exit(&mut value, &exit);
             if output.is_json() {
-                let mut value = json!({ "pid": handle.pid(), "identity": handle.identity() });
-                view::set_exit(&mut value, &exit);
                 output.json(&value)?;
+            } else if output.is_for_model() {
+                let signal =
+                    exit.signal.as_ref().map(|name| format!(" ({name})")).unwrap_or_default();
+                output.facts(&value);
+                output.tell("exit status", &format!("{}{signal}", exit.status))?;
             }
             match timeout.filter(|_| exit.cause == Some(Cause::TimedOut)) {
                 Some(timeout) => Err(Error::new(

@@ -32,7 +32,7 @@ pub(super) enum Finish {
 
 /// Tells `command` what kind of terminal its output is for.
 pub(super) fn with_terminal_type(command: Command, output: &Output) -> Command {
-    match std::env::var_os("TERM").filter(|_| output.is_for_person()) {
+    match std::env::var_os("TERM").filter(|_| output.is_for_reader()) {
         Some(kind) => command.env_default("TERM", kind),
         None => command,
     }

@@ -71,7 +71,7 @@ impl List {
         output.text(style, &output.spell(location))?;
         match link {
             // A slash would change what the place means as a destination, so scripts get none.
-            _ if metadata.kind == Kind::Directory && output.is_for_person() => {
+            _ if metadata.kind == Kind::Directory && output.is_for_reader() => {
                 output.bytes(b"/")?
             }
             Some(link) if self.long => {

@@ -1,6 +1,7 @@
 //! One file for each command: its arguments, its help, its call into the library and its result.
 
 mod approve;
+mod audit;
 mod change_view;
 mod changes;
 mod connect;
@@ -14,6 +15,7 @@ mod exec;
 mod foreground;
 mod job;
 mod list;
+mod mcp;
 mod mkdir;
 mod move_to;
 mod patch;
@@ -78,7 +80,9 @@ pub(super) enum Command {
     Doctor(doctor::Doctor),
     Connect(connect::Connect),
     Disconnect(disconnect::Disconnect),
+    Mcp(mcp::Mcp),
     Approve(approve::Approve),
+    Audit(audit::Audit),
 }
 
 type Running<'a> = Pin<Box<dyn Future<Output = Outcome> + 'a>>;
@@ -115,6 +119,8 @@ impl Command {
             Self::Targets(command) => boxed(|| command.run(context)),
             Self::Connect(command) => boxed(|| command.run(context)),
             Self::Disconnect(command) => boxed(|| command.run(context)),
+            Self::Mcp(command) => boxed(|| command.run(context)),
+            Self::Audit(command) => boxed(|| command.run(context)),
             Self::Approve(command) => boxed(|| command.run(context)),
         }
     }
@@ -170,10 +176,10 @@ fn target(text: Option<&OsString>) -> Result<Place, Error> {
 
 /// Where to run something. A bare name is a target, so that a forgotten colon runs nothing here.
 fn working_directory(text: Option<&OsString>, client: &Client) -> Result<Place, Error> {
-    match (text, &client.options().at) {
-        (_, Some(_)) => place_or_here(text),
-        (Some(_), None) => target(text),
-        (None, None) => Err(Error::invalid("no place was given")
+    match text {
+        _ if client.options().at.is_some() || client.options().is_agent => place_or_here(text),
+        Some(_) => target(text),
+        None => Err(Error::invalid("no place was given")
             .with_hint("name a target, or `.` for this machine")),
     }
 }

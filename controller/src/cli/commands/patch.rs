@@ -15,6 +15,10 @@ pub(in crate::cli) struct Patch {
     #[arg(value_name = "DIR")]
     directory: OsString,
 
+    /// Apply this text, and not stdin
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    diff: Option<OsString>,
+
     /// Take this many leading components off the paths [default: a/ and b/, or the tops of a diff -r]
     #[arg(short = 'p', long, value_name = "N")]
     strip: Option<usize>,
@@ -27,10 +31,8 @@ pub(in crate::cli) struct Patch {
 impl Patch {
     pub(super) async fn run(self, Context { client, output, yes }: &mut Context) -> Outcome {
         let directory = Place::parse(self.directory)?;
-        let patch = crate::Patch::parse(
-            &client.unless_interrupted(change_view::read_stdin()).await?,
-            self.strip,
-        )?;
+        let patch =
+            crate::Patch::parse(&change_view::text_or_stdin(self.diff, client).await?, self.strip)?;
         for line in patch.omissions() {
             output.note(&Error::new(
                 Code::Incomplete,

@@ -37,14 +37,14 @@ pub(super) async fn read(
     text: &OsStr,
     identity: Option<&str>,
     Context { client, output, .. }: &mut Context,
-) -> Outcome {
+) -> Result<(), super::Failure> {
     let machine = Place::parse(text)?;
     let pid = machine.path().to_str().and_then(|path| path.trim_start_matches('/').parse().ok());
     let pid = pid.ok_or_else(|| {
         Error::invalid(format!("{text:?} names no PID"))
             .with_hint("write process:ssh://TARGET/PID, or process:TARGET:PID")
     })?;
-    print(&client.process(&machine, pid, identity).await?, output).map(|()| Status::Done)
+    print(&client.process(&machine, pid, identity).await?, output)
 }
 
 fn print(process: &Process, output: &mut Output) -> Result<(), super::Failure> {

@@ -90,12 +90,15 @@ async fn list(Context { client, output, .. }: &mut Context) -> Outcome {
         rows.push((value, [name, host, workspace, origin.into(), state.into()]));
     }
     if rows.is_empty() && !output.is_json() {
-        crate::cli::output::tell(
-            crate::cli::output::NOTE,
-            "note",
-            "there are no targets yet; `ctl targets add` adds one, and user@host:path needs none",
-        );
+        output.tell("note", "there are no targets yet; `ctl targets add` adds one")?;
     }
-    output.table(["TARGET", "HOST", "WORKSPACE", "FROM", "STATE"], rows)?;
+    if output.is_for_model() {
+        let rows = rows
+            .into_iter()
+            .map(|(value, [name, _, workspace, _, state])| (value, [name, workspace, state]));
+        output.table(["ID", "WORKSPACE", "STATE"], rows.collect())?;
+    } else {
+        output.table(["TARGET", "HOST", "WORKSPACE", "FROM", "STATE"], rows)?;
+    }
     Ok(Status::Done)
 }

@@ -11,7 +11,8 @@ use super::{Failure, Outcome, Status};
 use crate::approval::Size;
 use crate::cli::output::{Output, plural, word};
 use crate::{
-    Counts, Kind, Location, Observer, PlannedChange, Result, Step, TransferEvent, TransferReport,
+    Counts, Kind, Location, Observer, PlannedChange, Progress, Result, Step, TransferEvent,
+    TransferReport,
 };
 
 const BAR: &str =
@@ -22,23 +23,30 @@ pub(super) struct View {
     dry_run: bool,
     /// Draws on stderr, and only if that is a terminal.
     bar: ProgressBar,
+    /// For an MCP client.
+    latest: Arc<Mutex<Option<Progress>>>,
     planned: Arc<Mutex<Vec<(Location, Kind, PlannedChange)>>>,
 }
 
 impl View {
-    pub(super) fn new(action: &'static str, dry_run: bool) -> Self {
+    pub(super) fn new(action: &'static str, dry_run: bool, output: &mut Output) -> Self {
         let style = ProgressStyle::with_template(BAR).expect("a valid template");
         let bar = ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);
-        Self { action, dry_run, bar, planned: Arc::default() }
+        let latest = output.transcript().map(|transcript| transcript.progress.clone());
+        let bar = if latest.is_some() { ProgressBar::hidden() } else { bar };
+        Self { action, dry_run, bar, latest: latest.unwrap_or_default(), planned: Arc::default() }
     }
 
     pub(super) fn observer(&self) -> Observer {
-        let (bar, planned) = (self.bar.clone(), self.planned.clone());
+        let (bar, latest, planned) = (self.bar.clone(), self.latest.clone(), self.planned.clone());
         Arc::new(move |event| match event {
-            TransferEvent::Progress(progress) => bar.update(|state| {
-                state.set_len(progress.total);
-                state.set_pos(progress.done.min(progress.total));
-            }),
+            TransferEvent::Progress(progress) => {
+                *latest.lock() = Some(progress);
+                bar.update(|state| {
+                    state.set_len(progress.total);
+                    state.set_pos(progress.done.min(progress.total));
+                })
+            }
             TransferEvent::WouldWrite { location, kind, change } => {
                 planned.lock().push((location, kind, change))
             }

@@ -35,7 +35,7 @@ impl Printer {
     /// With `restores`, whatever modes the output puts the terminal in are undone at the end.
     pub(in crate::cli) fn start(output: &Output, restores: bool) -> Self {
         let (queue, pieces) = mpsc::channel(4);
-        let restores = restores && output.is_for_person();
+        let restores = restores && output.is_for_reader();
         let writer = tokio::task::spawn_blocking(move || write_pieces(pieces, restores));
         Self { queue, writer, unfinished: output.is_json().then(Default::default) }
     }

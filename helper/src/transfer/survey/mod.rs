@@ -8,7 +8,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use longreach_protocol::ops::{Digest, Import};
+use longreach_protocol::ops::{Digest, Import, Removal};
 use longreach_protocol::{ByteString, Error, Result};
 use nix::fcntl::AT_FDCWD;
 use nix::unistd::{AccessFlags, access};
@@ -17,10 +17,11 @@ use surveyor::Surveyor;
 
 use super::manifest::Manifest;
 use super::staging;
+use crate::change::real_path;
 use crate::dispatch::Context;
 use crate::fs::{self, Cursor, Directory, Tree};
 use crate::mkdir;
-use crate::policy::{Doomed, protected};
+use crate::policy::{Doomed, Seals, protected, wary};
 
 /// What becomes of one entry.
 #[derive(Clone, Copy, PartialEq)]
@@ -84,6 +85,26 @@ impl PlacedTree {
         self.tree.path(&self.path, index)
     }
 
+    /// The steps of taking the place of the files and links that are there.
+    pub(super) fn overwrites(&self) -> Result<Vec<Removal>> {
+        let replaced = (0..self.slots.len()).filter(|index| self.slots[*index].action.replaces());
+        let look =
+            |path: PathBuf| fs::Anchor::resolve(&path)?.metadata().map(|found| (path, found));
+        let files = replaced.map(|index| look(self.path_of(index))).collect::<Result<_>>()?;
+        Ok(wary::overwrites(&self.path, files))
+    }
+
+    fn check_seals(&self, seals: &Seals) -> Result<()> {
+        if seals.is_empty() {
+            return Ok(());
+        }
+        let root = real_path(&self.path, false)?;
+        self.tree.entries().iter().enumerate().try_for_each(|(index, entry)| {
+            let checked = seals.check(&self.tree.path(&root, index), entry.metadata.kind);
+            checked.map_err(|error| error.at(self.path_of(index)))
+        })
+    }
+
     /// The directory in which the content of the entry at `index` is written.
     pub(super) fn reach(&self, cursor: &mut Cursor, index: Option<usize>) -> io::Result<Directory> {
         cursor.reach(&self.tree, index, |parent, index| match self.slots[index].action {
@@ -125,6 +146,7 @@ impl Survey {
             let tree = offered.tree.clone();
             let (slots, digests, replaced) = Default::default();
             let mut placed = PlacedTree { tree, name, path, slots, digests, replaced };
+            placed.check_seals(&surveyor.policy.seals)?;
             surveyor.survey(&mut placed, handle.clone())?;
             trees.push(placed);
         }

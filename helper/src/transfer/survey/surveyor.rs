@@ -64,7 +64,7 @@ impl SourceIdentities {
 pub(super) struct Surveyor<'a> {
     context: Context<'a>,
     import: &'a Import,
-    policy: Policy<'a>,
+    pub(super) policy: Policy<'a>,
     source: SourceIdentities,
     aliases: Aliases,
     /// Sending less is worth comparing more.

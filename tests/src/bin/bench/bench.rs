@@ -8,6 +8,7 @@ use longreach_lab::{Lab, Link, Run, Server, ServerOptions, Shape};
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
+use crate::mcp;
 use crate::row::{FUNCTIONS, Row};
 
 const LINKS: [(&str, Option<Shape>); 3] =
@@ -113,7 +114,7 @@ impl Bench {
         }
     }
 
-    fn cost(&self, row: &Row, work: &dyn Fn() -> Duration) -> Cost {
+    fn cost(&self, row: &Row, work: impl FnOnce() -> Duration) -> Cost {
         self.untimed(row, row.reset);
         let shaped = self.links.iter().filter(|_| self.link != "loopback");
         let carried = || shaped.clone().map(Link::bytes).sum::<u64>();
@@ -130,14 +131,23 @@ impl Bench {
         }
         self.untimed(row, row.prepare);
         let (mut ours, mut peers) = ([Vec::new(), Vec::new()], vec![Vec::new(); row.peers.len()]);
+        let mut server = (!row.tool.0.is_empty()).then(|| mcp::Server::start(&self.lab, link));
         for run in 0..row.runs {
             let verify = || self.untimed(row, if run == 0 { row.verify } else { "" });
             if !row.ctl.is_empty() {
-                ours[0].push(self.cost(row, &|| self.run(row, row.ctl)));
+                ours[0].push(self.cost(row, || self.run(row, row.ctl)));
+                verify();
+            }
+            if let Some(server) = &mut server {
+                ours[0].push(self.cost(row, || {
+                    let start = Instant::now();
+                    server.call(row.tool);
+                    start.elapsed()
+                }));
                 verify();
             }
             if let Some(call) = row.library {
-                ours[1].push(self.cost(row, &|| {
+                ours[1].push(self.cost(row, || {
                     let start = Instant::now();
                     self.runtime.block_on(call(self)).expect(row.name);
                     start.elapsed()
@@ -147,7 +157,7 @@ impl Bench {
             for ((_, script), costs) in row.peers.iter().zip(&mut peers) {
                 // One time is enough to know a very slow peer.
                 if costs.first().is_none_or(|cost: &Cost| cost.time < Duration::from_secs(5)) {
-                    costs.push(self.cost(row, &|| self.run(row, script)));
+                    costs.push(self.cost(row, || self.run(row, script)));
                 }
             }
         }

@@ -312,7 +312,7 @@ async fn search(bench: &Bench, query: &str, case: Case) -> Result<()> {
     Ok(())
 }
 
-async fn edit(bench: &Bench, old: &str, new: &str) -> Result<()> {
+pub async fn edit(bench: &Bench, old: &str, new: &str) -> Result<()> {
     bench
         .client
         .edit(&bench.place("$H:bench"), &[Edit::new(old, new)], Default::default())

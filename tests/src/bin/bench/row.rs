@@ -20,6 +20,8 @@ pub struct Row {
     pub reset: &'static str,
     /// Empty for what only the library does.
     pub ctl: &'static str,
+    /// The name and the arguments of a tool, which is timed in the place of `ctl`.
+    pub tool: (&'static str, &'static str),
     pub library: Option<Call>,
     pub peers: &'static [(&'static str, &'static str)],
     /// Runs after the first timing of `ctl` and of the library, and must succeed.
@@ -36,6 +38,7 @@ pub const ROW: Row = Row {
     prepare: "",
     reset: "",
     ctl: "",
+    tool: ("", ""),
     library: None,
     peers: &[],
     verify: "",

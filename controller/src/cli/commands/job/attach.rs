@@ -26,17 +26,18 @@ pub(in crate::cli) struct Attach {
 impl Attach {
     pub(super) async fn run(self, Context { client, output, .. }: &mut Context) -> Outcome {
         let job = client.job(&self.job.parse()?).await?;
-        let screen = match job.has_terminal && job.state.is_running() && output.is_for_person() {
+        let screen = match job.has_terminal && job.state.is_running() && output.is_for_reader() {
             true => Some(client.job_screen(&job.id).await?.1),
             false => None,
         };
         let start =
             screen.as_ref().map_or(LogStart::Tail(10), |screen| LogStart::Cursor(screen.cursor));
-        let mut logs = client.job_logs(&job.id, LogOptions { start, follow: true }).await?;
+        let mut logs =
+            client.job_logs(&job.id, LogOptions { start, follow: true, timeout: None }).await?;
         let mut input = client.job_input(&job.id).await?;
 
         let mut signals = Signals::catch();
-        if output.is_for_person() && job.state.is_running() {
+        if output.is_for_reader() && job.state.is_running() {
             let key = if job.has_terminal { "Ctrl-]" } else { "Ctrl-C" };
             output::tell(output::NOTE, "note", &format!("attached to {}; {key} detaches", job.id));
         }
@@ -70,7 +71,7 @@ impl Attach {
         if output.is_json() {
             output.json(&view::json_at(&job, cursor, output))?;
         } else {
-            output.bytes(if output.is_for_person() && status.is_some() { b"\n" } else { b"" })?;
+            output.bytes(if output.is_for_reader() && status.is_some() { b"\n" } else { b"" })?;
             output.flush()?;
             let text = if status.is_some() {
                 format!("detached from {}", job.id)

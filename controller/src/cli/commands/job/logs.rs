@@ -1,9 +1,11 @@
+use std::time::Duration;
+
 use serde_json::json;
 
-use super::{Context, Failure, Outcome, Status, view};
+use super::{Context, Failure, Outcome, Status, parse_seconds, view};
 use crate::approval::Size;
 use crate::cli::console::{Printer, Signals, Stream};
-use crate::cli::output::{self, Output};
+use crate::cli::output::Output;
 use crate::{Job, LogItem, LogOptions, LogStart};
 
 /// Print a job's output
@@ -23,6 +25,10 @@ pub(in crate::cli) struct Logs {
     /// Go on until the job has ended
     #[arg(short, long)]
     follow: bool,
+
+    /// Stop following after this long
+    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
+    timeout: Option<Duration>,
 
     /// Print what its terminal shows, as plain text
     #[arg(long, conflicts_with_all = ["follow", "tail", "cursor"])]
@@ -65,8 +71,21 @@ impl Logs {
             return conclude(&job, screen.cursor, output);
         }
 
-        let options = LogOptions { start: self.start.or(LogStart::Beginning), follow: self.follow };
+        let (start, timeout) =
+            (self.start.or(LogStart::Beginning), self.timeout.or(output.patience()));
+        let options =
+            LogOptions { start, follow: self.follow, timeout: timeout.filter(|_| self.follow) };
         let mut logs = client.job_logs(&id, options).await?;
+        if let Some(transcript) = output.transcript() {
+            while let Some(item) = logs.next().await? {
+                match item {
+                    LogItem::Bytes(bytes) => transcript.push_printed(&bytes),
+                    LogItem::Dropped(bytes) => transcript.line(&dropped(bytes)),
+                }
+            }
+            let waited = logs.finish().await?;
+            return conclude(&waited.job, waited.cursor, output);
+        }
         // Dying of a signal would leave the terminal in whatever mode the log had put it.
         let (mut printer, mut signals) = (Printer::start(output, true), Signals::catch());
         let result = tokio::select! {
@@ -91,23 +110,24 @@ pub(super) async fn print(logs: &mut crate::Logs, printer: &mut Printer) -> Resu
         match item {
             Some(LogItem::Bytes(bytes)) => printer.print(Stream::Log, bytes).await?,
             Some(LogItem::Dropped(bytes)) => {
-                let text = format!(
-                    "{} of output were dropped here, for the log's limit or a full disk",
-                    Size(bytes)
-                );
-                printer.remark(json!({ "dropped": bytes }), &text).await?;
+                printer.remark(json!({ "dropped": bytes }), &dropped(bytes)).await?;
             }
             None => return Ok(()),
         }
     }
 }
 
+fn dropped(bytes: u64) -> String {
+    format!("{} of output were dropped here, for the log's limit or a full disk", Size(bytes))
+}
+
 fn conclude(job: &Job, cursor: u64, output: &mut Output) -> Outcome {
+    let value = view::json_at(job, cursor, output);
     if output.is_json() {
-        output.json(&view::json_at(job, cursor, output))?;
+        output.json(&value)?;
     } else {
-        output.flush()?;
-        output::tell(output::NOTE, "cursor", &format!("{cursor}; {}", view::sentence(job)));
+        output.facts(&value);
+        output.tell("cursor", &format!("{cursor}; {}", view::sentence(job)))?;
     }
     Ok(Status::Done)
 }

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use super::run_options::{RunOptions, parse_seconds, parse_signal};
 use super::{Context, Failure, Outcome, Status, working_directory};
 use crate::cli::console;
-use crate::cli::output::{self, Output};
+use crate::cli::output::Output;
 use crate::{Code, Effect, JobId, Signal};
 
 /// Run commands that outlive the connection
@@ -82,12 +82,11 @@ impl Job {
                 let command = if options.no_stdin { command } else { command.open_input() };
                 let (job, note) = client.start_job(&place, &command).await?;
                 note.iter().try_for_each(|note| output.note(note))?;
-                if !options.no_stdin && console::has_piped_input() {
-                    output::tell(
-                        output::NOTE,
+                if !options.no_stdin && !output.is_for_model() && console::has_piped_input() {
+                    output.tell(
                         "note",
                         &format!("stdin was not read; `ctl job send {}` sends input", job.id),
-                    );
+                    )?;
                 }
                 output.result(view::json(&job, output), job.id.to_string())?;
             }
@@ -155,8 +154,8 @@ async fn list(
             Err(error) => output.note(&error)?,
         }
     }
-    if rows.is_empty() && output.is_for_person() {
-        output::tell(output::NOTE, "note", "there are no jobs");
+    if rows.is_empty() && output.is_for_reader() {
+        output.tell("note", "there are no jobs")?;
     }
     output.table(view::HEADINGS, rows)
 }

@@ -5,7 +5,9 @@ use serde_json::json;
 
 use super::{Context, Outcome, Status, parse_signal};
 use crate::cli::console::{self, Stdin};
-use crate::{Key, Signal};
+use crate::cli::output::word;
+use crate::rules::Payload;
+use crate::{Error, Key, Signal};
 
 /// Send text, keys or a signal to a job
 ///
@@ -40,15 +42,32 @@ pub(in crate::cli) struct Send {
 }
 
 impl Send {
-    pub(super) async fn run(self, Context { client, output, .. }: &mut Context) -> Outcome {
+    pub(super) async fn run(mut self, Context { client, output, .. }: &mut Context) -> Outcome {
         let id = self.job.parse()?;
-        let mut input = client.job_input(&id).await?;
-        let has_more = !self.keys.is_empty() || self.enter || self.eof || self.signal.is_some();
-        match &self.text {
-            Some(text) if text != "-" => input.write(text.as_bytes()).await?,
+        self.keys.extend(self.enter.then(|| "Enter".parse().expect("a key")));
+        let has_more = !self.keys.is_empty() || self.eof || self.signal.is_some();
+        let text = match &self.text {
+            Some(text) if text != "-" || output.is_for_model() => Some(text.as_bytes()),
             // What is piped in must not be dropped just before the input is closed for good.
-            None if has_more && !(self.eof && console::has_piped_input()) => {}
-            _ => {
+            None if has_more
+                && (output.is_for_model() || !(self.eof && console::has_piped_input())) =>
+            {
+                Some(&[][..])
+            }
+            None if output.is_for_model() => {
+                return Err(Error::invalid("there is nothing to send")
+                    .with_hint("give text, keys, eof or a signal")
+                    .into());
+            }
+            _ => None,
+        };
+        let mut input = match text {
+            Some(text) => client.job_input_of(&id, self.payload(text)).await?,
+            None => client.job_input(&id).await?,
+        };
+        match text {
+            Some(text) => input.write(text).await?,
+            None => {
                 let (mut stdin, mut has_sent) = (Stdin::open(), false);
                 while let Some(bytes) = tokio::select! {
                     chunk = stdin.next() => chunk.map_err(|error| error.after_changes(has_sent))?,
@@ -59,8 +78,7 @@ impl Send {
                 }
             }
         }
-        for key in self.keys.into_iter().chain(self.enter.then(|| "Enter".parse().expect("a key")))
-        {
+        for key in self.keys {
             input.key(key).await?;
         }
         if self.eof {
@@ -75,5 +93,17 @@ impl Send {
             format!("sent to {id}, at cursor {cursor}"),
         )?;
         Ok(Status::Done)
+    }
+
+    fn payload(&self, text: &[u8]) -> Payload {
+        let pressed = self.keys.iter().flat_map(|key| key.bytes(false));
+        let typed = text
+            .iter()
+            .copied()
+            .chain(pressed.map(|byte| if byte == b'\r' { b'\n' } else { byte }));
+        let after = [self.eof.then(|| "the end of its input".into()), self.signal.map(word)];
+        let after =
+            after.into_iter().flatten().flat_map(|what| format!("\n# then {what}").into_bytes());
+        Payload::Input(typed.chain(after).collect())
     }
 }

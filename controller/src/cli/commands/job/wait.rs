@@ -36,7 +36,7 @@ pub(in crate::cli) struct Wait {
 impl Wait {
     pub(super) async fn run(self, Context { client, output, .. }: &mut Context) -> Outcome {
         let options = WaitOptions {
-            timeout: self.timeout,
+            timeout: self.timeout.or(output.patience()),
             until: self.until,
             start: self.start.or(LogStart::Beginning),
         };

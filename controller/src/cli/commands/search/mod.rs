@@ -1,4 +1,5 @@
 mod printer;
+mod sorted;
 
 use std::ffi::OsString;
 
@@ -7,7 +8,7 @@ use printer::Printer;
 use super::change_view::{self, Detail};
 use super::copy::FilterArguments;
 use super::{Context, Failure, Outcome, Status, place_or_here, places, process_view};
-use crate::cli::output::{self, plural};
+use crate::cli::output::{self, Output, plural};
 use crate::{
     Case, Error, Place, Query, ReplaceOptions, Report, SearchOptions, SearchSummary, Suggestion,
     parse_query,
@@ -145,26 +146,26 @@ impl Search {
         }
         if let Some(replacement) = self.replace.take() {
             let options =
-                ReplaceOptions { write: self.write, search: self.options(false), previewed: None };
+                ReplaceOptions { write: self.write, search: self.options(false), selection: None };
             return replace(&query, &replacement, &places, &options, context).await;
         }
-        let (null, output) = (self.null, &mut context.output);
-        let mut options = self.options(output.is_json() || output.is_for_person());
+        let (null, Context { client, output, .. }) = (self.null, &mut *context);
+        let mut options = self.options(output.is_json() || output.is_for_reader());
         if matches!(query, Query::FileGlob(_) | Query::FileFuzzy(_)) {
             options.report = Report::Name;
         }
 
-        let mut printer = Printer::new(&options, null);
-        let mut search = context.client.search(&query, &places, &options);
-        while let Some(first) = search.next().await? {
-            printer.print(first, output)?;
-            while let Some(item) = search.next_ready()? {
-                printer.print(item, output)?;
+        let SearchSummary { results, files_searched, cut } = match output.is_for_model() {
+            true => sorted::search(&query, &places, &options, client, output).await?,
+            false => {
+                stream(
+                    client.search(&query, &places, &options),
+                    Printer::new(&options, null),
+                    output,
+                )
+                .await?
             }
-            output.flush()?;
-        }
-
-        let SearchSummary { results, files_searched, cut } = search.summary();
+        };
         if cut {
             output::report_cut(results, output)?;
         }
@@ -204,6 +205,7 @@ impl Search {
             before: self.before_context.or(self.context).unwrap_or(0),
             after: self.after_context.or(self.context).unwrap_or(0),
             spans,
+            versions: false,
             hidden: self.hidden,
             no_ignore: self.no_ignore,
             globs: self.glob,
@@ -211,6 +213,21 @@ impl Search {
             limit: self.limit,
         }
     }
+}
+
+async fn stream(
+    mut search: crate::Search,
+    mut printer: Printer,
+    output: &mut Output,
+) -> Result<SearchSummary, Failure> {
+    while let Some(first) = search.next().await? {
+        printer.print(first, output)?;
+        while let Some(item) = search.next_ready()? {
+            printer.print(item, output)?;
+        }
+        output.flush()?;
+    }
+    Ok(search.summary())
 }
 
 async fn replace(
@@ -233,12 +250,12 @@ async fn replace(
             plural(matches, "match", "matches"),
             plural(files, "file", "files")
         );
-        output::tell(output::NOTE, "preview", &format!("{totals}; --write makes these changes"));
+        output.tell("preview", &format!("{totals}; --write makes these changes"))?;
     }
     Ok(if files > 0 { Status::Done } else { Status::NoMatch })
 }
 
-/// Helps a person whose search found nothing. A script gets at most a hint on stderr.
+/// Helps a reader whose search found nothing. A script gets at most a hint on stderr.
 async fn explain_nothing(
     query: &Query,
     places: &[Place],
@@ -247,41 +264,33 @@ async fn explain_nothing(
     Context { client, output, .. }: &mut Context,
 ) -> Result<(), Failure> {
     let literal = if let Query::Literal(text) = query { Some(text) } else { None };
-    if !output.is_for_person() {
+    if !output.is_for_reader() {
         let has_operator = |text: &&String| {
             text.split_whitespace().any(|word| ["AND", "OR", "NOT"].contains(&word))
         };
         if literal.filter(has_operator).is_some_and(|text| text.contains('"')) {
-            output::tell(
-                output::NOTE,
-                "hint",
+            output.tell("hint",
                 "the query was searched for as it stands; after bool: it is read as Boolean, or its fault is named",
-            );
+            )?;
         } else if literal.is_some_and(|text| Suggestion::looks_like_regex(text)) {
-            output::tell(
-                output::NOTE,
+            output.tell(
                 "hint",
                 "the query was searched for as it stands; a regex starts with regex: or follows -e",
-            );
+            )?;
         }
         return Ok(());
     }
     let files = plural(files_searched, "file", "files");
-    output::tell(
-        output::NOTE,
-        "no match",
-        &format!("searched {files}{}", filters_in_force(options)),
-    );
+    output.tell("no match", &format!("searched {files}{}", filters_in_force(options)))?;
     let Some(literal) = literal else { return Ok(()) };
     if let Some(Suggestion { reading, query, items, cut }) =
         client.suggest(literal, places, options).await?
     {
         let query = shlex::try_quote(&query).unwrap_or_default();
-        output::tell(
-            output::NOTE,
+        output.tell(
             "suggestion",
             &format!("as {reading}, {query} finds{}:", if cut { ", among more" } else { "" }),
-        );
+        )?;
         let mut printer = Printer::new(&SearchOptions::default(), false);
         items.into_iter().try_for_each(|item| printer.print(item, output))?;
     }

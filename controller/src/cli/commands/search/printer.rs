@@ -1,4 +1,4 @@
-//! Search results for a script, as JSON, or for a person.
+//! Search results for a script, as JSON, or for a reader.
 
 use std::ops::Range;
 use std::os::unix::ffi::OsStringExt;
@@ -7,7 +7,7 @@ use anstyle::{AnsiColor, Style};
 use serde_json::json;
 
 use crate::cli::failure::Failure;
-use crate::cli::output::{self, Output, set_text};
+use crate::cli::output::{Output, set_text};
 use crate::{Line, Location, Report, SearchItem, SearchOptions};
 
 const PLACE: Style = AnsiColor::Magenta.on_default();
@@ -15,7 +15,7 @@ const NUMBER: Style = AnsiColor::Green.on_default();
 const MATCH: Style = AnsiColor::Red.on_default().bold();
 const OMISSION: Style = Style::new().dimmed();
 
-/// A person sees this many bytes of a longer line, around its first match.
+/// A reader sees this many bytes of a longer line, around its first match.
 const WINDOW: usize = 400;
 
 pub(super) struct Printer {
@@ -46,23 +46,22 @@ impl Printer {
         match item {
             SearchItem::Note(note) => output.note(&note),
             SearchItem::File(location) => self.start_file(location, output),
+            SearchItem::Version(_) => Ok(()),
             item if output.is_json() => self.print_json(Some(item), output),
             SearchItem::Count(count) => self
                 .place(b":", output)
                 .and_then(|()| output.bytes(format!("{count}\n").as_bytes())),
             SearchItem::Line(line) => self.line(&line, output),
             SearchItem::Binary => {
-                output.flush()?;
                 let file = self
                     .file
                     .as_ref()
                     .map(|(location, _)| location.to_string())
                     .unwrap_or_default();
-                output::tell(
-                    output::NOTE,
+                output.tell(
                     "note",
                     &format!("{file}: matches, but is binary, so no more of it is shown"),
-                );
+                )?;
                 Ok(())
             }
         }
@@ -116,18 +115,18 @@ impl Printer {
         let previous = self.previous.replace(line.number);
         let has_printed = std::mem::replace(&mut self.has_printed, true);
         let separator: &[u8] = if line.is_match { b":" } else { b"-" };
-        if output.is_for_person() && previous.is_none() {
+        if output.is_for_reader() && previous.is_none() {
             output.bytes(if has_printed { b"\n" } else { b"" })?;
             self.place(b"\n", output)?;
         } else if self.has_context && has_printed && previous != line.number.checked_sub(1) {
             output.bytes(b"--\n")?;
         }
-        if !output.is_for_person() {
+        if !output.is_for_reader() {
             self.place(separator, output)?;
         }
         output.text(NUMBER, itoa::Buffer::new().format(line.number).as_bytes())?;
         output.bytes(separator)?;
-        if output.is_for_person() {
+        if output.is_for_reader() {
             highlight(line, output)?
         } else {
             output.bytes(&line.text)?

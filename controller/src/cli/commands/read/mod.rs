@@ -1,21 +1,24 @@
+mod numbered;
+
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
 use longreach_protocol::ops::MAX_SNAPSHOT;
 use serde_json::json;
 
-use super::{Context, Outcome, Status, process_view};
+use super::{Context, Failure, Outcome, Status, process_view};
 use crate::cli::output::{Output, set_text};
 use crate::{Code, Error, FileReader, Place, ReadOptions, Unit};
 
-/// Print a file's exact bytes, or describe a process
+/// Print files' exact bytes, or describe a process
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  ctl read vps:app.log --offset -50\n  ctl read raw:vps:disk.img --offset 512 --limit 512"
 )]
 pub(in crate::cli) struct Read {
-    /// The file, raw:PLACE as with --raw, or process:ssh://TARGET/PID
-    place: OsString,
+    /// A file, raw:PLACE as with --raw, or process:ssh://TARGET/PID
+    #[arg(required = true, value_name = "PLACE")]
+    places: Vec<OsString>,
 
     /// Start at this line, counted from 1; a negative number counts from the end
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
@@ -34,43 +37,69 @@ pub(in crate::cli) struct Read {
     identity: Option<String>,
 }
 
+/// What an argument names.
+enum Subject<'a> {
+    File(Place, ReadOptions),
+    /// What follows `process:`.
+    Process(&'a OsStr),
+}
+
 impl Read {
     pub(super) async fn run(self, context: &mut Context) -> Outcome {
-        let text = self.place.as_bytes();
+        let mut files = Vec::new();
+        for subject in
+            self.places.iter().map(|text| self.subject(text)).collect::<Result<Vec<_>, _>>()?
+        {
+            match subject {
+                Subject::Process(text) => {
+                    process_view::read(text, self.identity.as_deref(), context).await?
+                }
+                Subject::File(place, options) if context.output.is_for_model() => {
+                    files.push((place, options))
+                }
+                Subject::File(place, options) => print(&place, options, context).await?,
+            }
+        }
+        numbered::show(files, context).await.map(|()| Status::Done)
+    }
+
+    fn subject<'a>(&self, text: &'a OsStr) -> Result<Subject<'a>, Error> {
+        let text = text.as_bytes();
         if let Some(process) = text.strip_prefix(b"process:") {
-            return process_view::read(
-                OsStr::from_bytes(process),
-                self.identity.as_deref(),
-                context,
-            )
-            .await;
+            return Ok(Subject::Process(OsStr::from_bytes(process)));
         }
         if text.starts_with(b"ast:") {
             let error = Error::new(Code::Unsupported, "this version reads no outlines");
-            return Err(error.with_hint("a target with that name is ssh://ast/abs/path").into());
+            return Err(error.with_hint("a target with that name is ssh://ast/abs/path"));
         }
         if self.identity.is_some() {
-            return Err(Error::invalid("only a process has an identity").into());
+            return Err(Error::invalid("only a process has an identity"));
         }
-        let Context { client, output, .. } = context;
         let raw = text.strip_prefix(b"raw:");
         let unit = if self.raw || raw.is_some() { Unit::Bytes } else { Unit::Lines };
-        let options =
-            ReadOptions { unit, offset: self.offset, limit: self.limit, version: output.is_json() };
-        let mut reader =
-            client.open(&Place::parse(OsStr::from_bytes(raw.unwrap_or(text)))?, options).await?;
-        if output.is_json() {
-            return print_json(reader, output).await;
-        }
-        while let Some(chunk) = reader.chunk().await? {
-            output.bytes(&chunk)?;
-        }
-        Ok(Status::Done)
+        let options = ReadOptions { unit, offset: self.offset, limit: self.limit, version: false };
+        Ok(Subject::File(Place::parse(OsStr::from_bytes(raw.unwrap_or(text)))?, options))
     }
 }
 
+async fn print(
+    place: &Place,
+    options: ReadOptions,
+    Context { client, output, .. }: &mut Context,
+) -> Result<(), Failure> {
+    let mut reader =
+        client.open(place, ReadOptions { version: output.is_json(), ..options }).await?;
+    if output.is_json() {
+        return print_json(reader, output).await;
+    }
+    while let Some(chunk) = reader.chunk().await? {
+        output.bytes(&chunk)?;
+    }
+    Ok(())
+}
+
 /// One line for up to 32 MiB, and so on for more.
-async fn print_json(mut reader: FileReader, output: &mut Output) -> Outcome {
+async fn print_json(mut reader: FileReader, output: &mut Output) -> Result<(), Failure> {
     let head = json!({ "place": output.place(reader.location()), "version": reader.version().map(|version| version.to_string()) });
     let mut print = |bytes: &[u8]| {
         let mut value = head.clone();
@@ -87,5 +116,5 @@ async fn print_json(mut reader: FileReader, output: &mut Output) -> Outcome {
         }
         pending.extend(chunk);
     }
-    print(&pending).map(|()| Status::Done)
+    print(&pending)
 }

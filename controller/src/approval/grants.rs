@@ -1,19 +1,28 @@
 //! Approvals that are given in one command and used in another.
 //!
-//! In the state directory, `plans/ID.pending` describes a plan that lacked approval, a step to a
-//! line. `plans/ID.granted` is a grant for it. Each expires by its modification time.
+//! In the state directory, `plans/ID.pending` describes a plan that lacked approval, and
+//! `plans/ID.granted` says how it has been approved. Each expires by its modification time.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
 use crate::directories::write_atomically;
-use crate::{Directories, Location, Plan, Result};
+use crate::{Approval, Directories, Plan, Result};
 
 const PENDING_LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
 pub(crate) const GRANT_LIFETIME: Duration = Duration::from_secs(15 * 60);
 
 pub(crate) struct Grants(PathBuf);
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Pending {
+    pub(crate) description: String,
+    pub(crate) phrase: Option<String>,
+}
 
 fn is_younger(file: &Path, lifetime: Duration) -> bool {
     let written = file.metadata().and_then(|metadata| metadata.modified());
@@ -35,33 +44,32 @@ impl Grants {
         saved
             .filter(|file| !is_younger(file, PENDING_LIFETIME))
             .for_each(|file| drop(fs::remove_file(file)));
-        // It may be read in another directory, so places are spelled in full.
-        let lines: String =
-            plan.steps().iter().map(|step| step.describe(Location::url) + "\n").collect();
-        write_atomically(&self.file(plan.id(), "pending"), lines.as_bytes())
+        let pending =
+            Pending { description: plan.describe(), phrase: plan.phrase().map(Into::into) };
+        write_atomically(&self.file(plan.id(), "pending"), json!(pending).to_string().as_bytes())
     }
 
     /// Uses up the grant for a plan, if there is one. Of two commands, only one can remove it.
-    pub(crate) fn redeem(&self, id: &str) -> bool {
+    pub(crate) fn redeem(&self, id: &str) -> Option<Approval> {
         let file = self.file(id, "granted");
-        let is_valid = is_younger(&file, GRANT_LIFETIME);
-        fs::remove_file(file).is_ok() && is_valid
+        let grant = read(&file, GRANT_LIFETIME);
+        fs::remove_file(file).ok().and(grant)
     }
+}
+
+fn read<T: serde::de::DeserializeOwned>(file: &Path, lifetime: Duration) -> Option<T> {
+    serde_json::from_slice(&fs::read(file).ok().filter(|_| is_younger(file, lifetime))?).ok()
 }
 
 #[cfg(feature = "cli")]
 impl Grants {
-    /// The description of a plan that waits for approval.
-    pub(crate) fn pending(&self, id: &str) -> Option<String> {
-        let file = self.file(id, "pending");
+    pub(crate) fn pending(&self, id: &str) -> Option<Pending> {
         let is_id = id.bytes().all(|byte| byte.is_ascii_hexdigit());
-        (is_id && is_younger(&file, PENDING_LIFETIME))
-            .then(|| fs::read_to_string(file).ok())
-            .flatten()
+        is_id.then(|| read(&self.file(id, "pending"), PENDING_LIFETIME)).flatten()
     }
 
-    pub(crate) fn grant(&self, id: &str) -> Result<()> {
-        write_atomically(&self.file(id, "granted"), b"")?;
+    pub(crate) fn grant(&self, id: &str, approval: Approval) -> Result<()> {
+        write_atomically(&self.file(id, "granted"), json!(approval).to_string().as_bytes())?;
         fs::remove_file(self.file(id, "pending")).ok();
         Ok(())
     }
