@@ -42,6 +42,8 @@ pub enum Approval {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct AuditRecord {
+    /// The version of the log's format, which is 1.
+    pub format: u32,
     /// When it began, in RFC 3339.
     pub time: String,
     /// Whether an [agent](crate::ClientBuilder::agent) asked for it.

@@ -74,7 +74,9 @@ fn whole_task(dialect: Dialect, version: &str) {
 
     agent.call("job", json!({ "action": "start", "command": "sed -u s/a/b/", "name": "sed" })).ok();
     agent.call("job", json!({ "action": "send", "job": "sed", "text": "-a", "enter": true })).ok();
-    agent.call("job", json!({ "action": "wait", "job": "sed", "until": "b" })).ok().says("-b");
+    let waited =
+        agent.call("job", json!({ "action": "wait", "job": "sed", "until": "b" })).ok().says("-b");
+    assert!(waited.fact("cursor").is_null());
     agent.call("job", json!({ "action": "stop", "job": "sed" })).ok().says("was stopped");
 
     agent.ask("delete", json!({ "places": ["src"] }), false).refuses("refused");
@@ -118,7 +120,7 @@ fn the_tools_are_few_small_and_true_and_check_their_arguments() {
         ("delete", json!({ "places": ["-d"], "yes": true }), "no argument \"yes\""),
         ("write", json!({ "place": "f" }), "content is missing"),
         ("write", json!({ "place": "f", "content": ["a"] }), "content must be of the type string"),
-        ("edit", json!({ "place": "f", "new": "a" }), "0 old texts"),
+        ("edit", json!({ "place": "f", "new": "a" }), "old text is missing"),
         ("list", json!({ "depth": 0 }), "--depth"),
         ("job", json!({ "action": "attach" }), "action is one of"),
         ("job", json!({ "action": "list", "until": "x" }), "list takes no until"),
@@ -228,6 +230,8 @@ fn answers_are_bounded_and_say_how_to_get_the_rest() {
     assert!(output.text.starts_with("1\n2\n"));
     let rest = json!({ "places": [output.fact("rest")], "offset": 50_000, "limit": 1 });
     assert!(bounded("read", rest).text.ends_with(")\n50000\t50000"));
+    bounded("exec", json!({ "command": r"printf 'a\377b\0caf\351'" })).says("a\\xffb\\0caf\\xe9\n");
+    bounded("read", json!({ "places": ["dos"], "offset": 9 })).says("none is in that range");
     bounded("exec", json!({ "command": "cat huge" })).says("\n5000000\n");
     bounded("search", json!({ "query": "1", "places": ["huge"] })).says("narrow the search");
 }
@@ -255,6 +259,11 @@ fn a_search_is_stable_and_its_selection_is_refused_where_stale() {
         lab.remote.sh("cd app; grep -ril old . | sort; cat d10/f"),
         "./d20/f\n./later\n./shout\n$1\n"
     );
+    let found = agent.call("search", json!({ "query": "old" })).ok();
+    agent
+        .call("edit", json!({ "place": found.fact("selection"), "new": "x" }))
+        .ok()
+        .says("left 1 match in another case");
     agent.call("edit", json!({ "place": "SEARCH#1", "new": "x" })).refuses("not-found");
     agent
         .call("search", json!({ "query": "mo.e" }))

@@ -159,3 +159,14 @@ async fn a_hook_sees_each_removal_and_a_long_plan_fits() {
     assert_eq!(client.copy(&from, &to, &options).await.unwrap().counts.removed, 9000);
     assert_eq!(files(&lab), "\n");
 }
+
+#[test]
+fn a_mirror_never_clears_out_the_home() {
+    let lab = Lab::default();
+    lab.remote.sh("touch mine");
+    let home = lab.remote.home.display();
+    lab.run(&format!("mkdir empty; ctl copy --mirror --yes empty box:{home}"))
+        .refuses("protected")
+        .says("home");
+    assert!(lab.remote.has("mine") && lab.remote.has(".ssh"));
+}

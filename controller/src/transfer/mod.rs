@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 
 use crate::approval::Round;
 use crate::feed::check_size;
-use crate::rules::{Act, Operation, Pass};
+use crate::rules::{Act, Operation, Pass, Payload};
 use crate::site::{Site, each, group, locations, only_for_copies};
 use crate::{
     Client, Code, Concern, Counts, Effect, Error, Filter, Kind, Location, Place, PlannedChange,
@@ -221,6 +221,8 @@ impl Client {
             Verb::Copy => Act { read: sites.clone(), ..Act::new(Operation::Copy, [to.clone()]) },
             Verb::Move => Act::new(Operation::Move, [&to].into_iter().chain(&sites).cloned()),
         };
+        let mirrors = if options.mirror { ", as a mirror" } else { "" };
+        let act = act.with(Payload::Remark(format!("to {}{mirrors}\n", to.location.url())));
         let groups = &group(sites);
         if options.mirror && groups.len() > 1 {
             // The first machine's removals would come before the second's files have been read.

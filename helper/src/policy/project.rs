@@ -37,6 +37,8 @@ pub(crate) struct Project {
     control: HashSet<Identity>,
     /// What can never be removed, and why.
     pillars: HashMap<Identity, &'static str>,
+    /// The home and `/`.
+    floors: Vec<Identity>,
 }
 
 impl Project {
@@ -68,7 +70,8 @@ impl Project {
         }
         uphold(home, "it is or holds the home directory");
         uphold(Path::new("/"), "it is the root directory");
-        Self { root, control, pillars }
+        let floors = [&real(home), Path::new("/")].into_iter().filter_map(identity_at).collect();
+        Self { root, control, pillars, floors }
     }
 
     pub(super) fn root(&self) -> Option<&Path> {
@@ -90,6 +93,14 @@ impl Project {
     /// Fails if this can never be removed.
     pub(crate) fn check_pillar(&self, identity: &Identity) -> Result<()> {
         self.pillars.get(identity).map_or(Ok(()), |why| Err(protected(why)))
+    }
+
+    /// Fails if a mirror cannot remove what is in this directory.
+    pub(super) fn check_floor(&self, identity: &Identity) -> Result<()> {
+        match self.floors.contains(identity) {
+            true => Err(protected("a mirror removes nothing from the home directory or from /")),
+            false => Ok(()),
+        }
     }
 
     pub(super) fn check_removal(&self, anchor: &Anchor, identity: Identity) -> Result<()> {

@@ -42,6 +42,8 @@ impl Surplus {
                 checked.map_err(|error| {
                     error.at(tree.path(&anchor.path, index)).hint("leave it out with --exclude")
                 })?;
+                let checked = project.check_floor(&entries[parent].metadata.identity);
+                checked.map_err(|error| error.at(tree.path(&anchor.path, parent)))?;
             }
         }
         let marked = |marks| {

@@ -27,7 +27,10 @@ impl Audit {
         let (mut records, damaged) = client.audit()?;
         let target = self.target.as_deref().map(|name| name.trim_end_matches(':'));
         records.retain(|record| {
-            target.is_none_or(|name| name == target_of(record)) && (record.agent || !self.agent)
+            target.is_none_or(|name| {
+                [Some(target_of(record)), target_of(record).rsplit('@').next()]
+                    .contains(&Some(name))
+            }) && (record.agent || !self.agent)
         });
         let skipped = self.limit.map_or(0, |limit| records.len().saturating_sub(limit));
         let rows = records[skipped..].iter().map(|record| (json!(record), row(record))).collect();

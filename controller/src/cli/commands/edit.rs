@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use super::change_view::{self, Detail};
 use super::{Context, Outcome};
 use crate::cli::mcp::{SELECTION, Selection};
+use crate::cli::output::plural;
 use crate::{Client, Code, EditOptions, Error, FileChange, Place, Query, ReplaceOptions, Result};
 
 /// Replace exact text in a file
@@ -59,7 +60,13 @@ impl Edit {
         if let Some((id, transcript)) = id.zip(output.transcript()) {
             let selection = transcript.memory.borrow().selection(id)?;
             let result = self.replace(&selection, client).await;
-            return change_view::finish(result, Detail::Full.unless(self.dry_run), output);
+            let replaced = result.iter().flatten().map(|file| file.replacements).sum();
+            let status = change_view::finish(result, Detail::Full.unless(self.dry_run), output)?;
+            if let left @ 1.. = selection.matches.saturating_sub(replaced) {
+                let matches = plural(left, "match", "matches");
+                output.tell("note", &format!("left {matches} in another case; a search with ignore_case selects those too"))?;
+            }
+            return Ok(status);
         }
         let place = Place::parse(self.place)?;
         let options = EditOptions {
@@ -73,6 +80,11 @@ impl Edit {
             texts(self.old, self.old_file, client).await?,
             texts(self.new, self.new_file, client).await?,
         );
+        if old.is_empty() {
+            return Err(Error::invalid("the old text is missing")
+                .with_hint("give it with --old")
+                .into());
+        }
         if old.len() != new.len() {
             return Err(Error::invalid(format!(
                 "there are {} old texts and {} new ones",
@@ -96,13 +108,23 @@ impl Edit {
     }
 
     async fn replace(&self, selection: &Selection, client: &Client) -> Result<Vec<FileChange>> {
-        let Selection { query, places, options } = selection;
+        let Selection { query, places, options, .. } = selection;
         if self.old.iter().any(|old| *query != Query::Literal(old.to_string_lossy().into())) {
             return Err(Error::invalid("a selection's old text is what its search has found")
                 .with_hint("leave out old"));
         }
         let options = ReplaceOptions { write: !self.dry_run, ..options.clone() };
-        let files = client.replace(query, &self.new[0].to_string_lossy(), places, &options).await?;
+        let anew = |error: Error| {
+            if error.code() == Code::Stale {
+                error.with_hint("search again for what is left")
+            } else {
+                error
+            }
+        };
+        let files = client
+            .replace(query, &self.new[0].to_string_lossy(), places, &options)
+            .await
+            .map_err(anew)?;
         let in_other_case = || {
             Error::new(Code::NoMatch, "none of its matches is in the query's exact case")
                 .with_hint("search with ignore_case, or in the right case")

@@ -36,7 +36,12 @@ pub(super) fn conclude(
         ));
     }
     let (code, effect, hint) = (shown.code(), shown.effect(), shown.hint());
-    transcript.line(&format!("error: {shown} [{}]", word(code)));
+    // What has no path, such as a job, counts as being in the workspace.
+    transcript.line(&format!(
+        "error: {} [{}]",
+        shown.to_string().trim_start_matches(".: "),
+        word(code)
+    ));
     transcript.line(&format!("effect: {}\nhint: {hint}", describe_effect(effect, role)));
     transcript.finish(Some(json!({ "code": code, "effect": effect })))
 }

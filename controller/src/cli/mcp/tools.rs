@@ -138,20 +138,20 @@ pub(super) const TOOLS: &[Tool] = &[
     },
     Tool {
         name: "patch",
-        about: "Apply a unified diff to remote files, all or none. It can create, delete and rename them",
+        about: "Apply a unified diff to remote files, all or none. It can create, delete and rename them. Hunk headers need exact line counts",
         parameters: &[arg("diff").help("").required(), arg("directory").or("."), arg("dry_run")],
         ..TOOL
     },
     Tool {
         name: "copy",
-        about: "Copy remote files and trees. One end may be local:PATH, in the user's local project",
+        about: "Copy remote files and trees, replacing files for good. One end may be local:PATH, in the user's local project",
         parameters: &[SOURCES, DESTINATION, arg("include"), arg("exclude"), arg("gitignore"), arg("mirror"), arg("dry_run")],
         facts: COUNTS,
         ..TOOL
     },
     Tool {
         name: "move",
-        about: "Move or rename remote files and trees",
+        about: "Move or rename remote files and trees, replacing a file at the destination for good",
         parameters: &[SOURCES, DESTINATION, arg("dry_run")],
         facts: COUNTS,
         ..TOOL

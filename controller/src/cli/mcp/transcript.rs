@@ -33,13 +33,27 @@ pub(in crate::cli) struct Transcript {
     wanted: Facts,
     facts: JsonObject,
     escapes: StripBytes,
+    /// The start of a character whose rest has not been printed yet.
+    unfinished: Vec<u8>,
     follows_return: bool,
 }
 
 impl Transcript {
     pub(super) fn new(memory: Rc<RefCell<Memory>>, wanted: Facts) -> Self {
-        let (progress, text, dropped, images, facts, escapes, follows_return) = Default::default();
-        Self { memory, progress, text, dropped, images, wanted, facts, escapes, follows_return }
+        let (progress, text, dropped, images, facts, escapes, unfinished, follows_return) =
+            Default::default();
+        Self {
+            memory,
+            progress,
+            text,
+            dropped,
+            images,
+            wanted,
+            facts,
+            escapes,
+            unfinished,
+            follows_return,
+        }
     }
 
     pub(in crate::cli) fn push(&mut self, bytes: &[u8]) {
@@ -52,8 +66,18 @@ impl Transcript {
     /// Adds what a command has printed, without escape sequences. A line that it redraws gives a line
     /// for each state.
     pub(in crate::cli) fn push_printed(&mut self, bytes: &[u8]) {
-        let mut plain = Vec::with_capacity(bytes.len());
-        for byte in self.escapes.strip_next(bytes).flatten() {
+        let mut bytes = [&std::mem::take(&mut self.unfinished), bytes].concat();
+        let last = bytes.utf8_chunks().last().map_or(&[][..], |chunk| chunk.invalid());
+        if str::from_utf8(last).is_err_and(|error| error.error_len().is_none()) {
+            self.unfinished = bytes.split_off(bytes.len() - last.len());
+        }
+        // Stripping would drop these without a trace.
+        let spell = |chunk: std::str::Utf8Chunk| {
+            format!("{}{}", chunk.valid().replace('\0', r"\0"), chunk.invalid().escape_ascii())
+        };
+        let text: String = bytes.utf8_chunks().map(spell).collect();
+        let mut plain = Vec::with_capacity(text.len());
+        for byte in self.escapes.strip_next(text.as_bytes()).flatten() {
             match (std::mem::replace(&mut self.follows_return, *byte == b'\r'), byte) {
                 (true, b'\r' | b'\n') => {}
                 (false, b'\r') => plain.push(b'\n'),
@@ -65,6 +89,8 @@ impl Transcript {
 
     /// Adds a line of its own.
     pub(in crate::cli) fn line(&mut self, text: &str) {
+        let unfinished = std::mem::take(&mut self.unfinished);
+        self.text.extend(unfinished.escape_ascii());
         if self.text.last().is_some_and(|byte| *byte != b'\n') {
             self.push(b"\n");
         }

@@ -42,6 +42,10 @@ impl Wait {
         };
         let waited = client.wait_for_job(&self.job.parse()?, &options).await?;
         let mut value = view::json_at(&waited.job, waited.cursor, output);
+        if output.is_for_model() {
+            // It would go on from there, and miss what it has not been shown.
+            value["cursor"] = json!(null);
+        }
         if let Some(line) = &waited.matched {
             set_text(&mut value, "matched", line);
             return output.result(value, line).map(|()| Status::Done);

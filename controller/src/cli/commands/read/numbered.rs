@@ -269,6 +269,8 @@ impl View {
                             .map_or("over 32 MiB".into(), |lines| plural(lines, "line", "lines")),
                     ),
                     memchr::memmem::find(&piece.bytes, b"\r\n").map(|_| "CRLF".into()),
+                    (piece.bytes.is_empty() && piece.lines != Some(0))
+                        .then(|| "none is in that range".into()),
                     (!head.is_exact).then(|| r"not UTF-8, so some bytes are shown as \xNN".into()),
                 ];
                 remarks.into_iter().flatten().collect::<Vec<_>>().join(", ")

@@ -65,6 +65,10 @@ pub(super) async fn search(
             "there is too much to find, so this is an arbitrary part; narrow the search",
         )?;
     } else if options.report == Report::Lines && found > 0 {
+        let spans = |item: &SearchItem| {
+            if let SearchItem::Line(line) = item { line.spans.len() as u64 } else { 0 }
+        };
+        let matches = items().map(spans).sum();
         let selected = selected(&files).filter(|_| shown == found);
         let selection = selected.zip(output.transcript()).map(|(files, transcript)| {
             let options = ReplaceOptions {
@@ -76,6 +80,7 @@ pub(super) async fn search(
                 query: query.clone(),
                 places: places.into(),
                 options,
+                matches,
             })
         });
         let (lines, count) =
