@@ -7,6 +7,7 @@ use std::pin::Pin;
 
 use grants::Grants;
 use longreach_protocol::ops::{Consent, Outcome};
+#[cfg(feature = "cli")]
 pub(crate) use plan::{Extent, Size};
 pub use plan::{Plan, Removal, Step};
 

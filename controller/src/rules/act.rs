@@ -67,6 +67,7 @@ pub(crate) enum Payload {
     Remark(String),
     Command(Box<Invocation>),
     /// What is typed into a job, which may be a shell.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     Input(Vec<u8>),
 }
 
