@@ -123,6 +123,12 @@ impl Error {
         Self::new(Code::InvalidInput, message)
     }
 
+    #[cfg(not(all(feature = "structure", feature = "web")))]
+    pub(crate) fn left_out(feature: &str) -> Self {
+        Self::new(Code::Unsupported, format!("this build lacks the feature `{feature}`"))
+            .with_hint("enable it in Cargo.toml")
+    }
+
     /// A system call on one of Longreach's own local files failed.
     pub(crate) fn local_io(action: &str, path: &Path, error: impl Into<std::io::Error>) -> Self {
         protocol::Error::io(action, error).at(path).into()

@@ -190,7 +190,7 @@ impl Client {
     }
 
     async fn open_once(&self, place: &Place, options: ReadOptions) -> Result<FileReader> {
-        let site = self.locate(place).await?;
+        let site = self.locate_for_reading(place, options.unit).await?;
         let read = ops::Read { path: site.path.clone(), options };
         let mut feed = Feed::open(vec![site], read).await?;
         if !options.version {

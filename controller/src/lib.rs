@@ -43,6 +43,8 @@ pub mod cli;
 mod client;
 mod connection;
 mod containers;
+#[cfg(feature = "debug")]
+mod debug;
 mod delete;
 mod directories;
 mod doctor;
@@ -60,8 +62,12 @@ mod run;
 mod search;
 mod settle;
 mod site;
+#[cfg(feature = "structure")]
+mod structure;
 mod targets;
 mod transfer;
+#[cfg(feature = "web")]
+mod web;
 
 pub use approval::{ChangeOptions, Plan, Removal, Step};
 pub use audit::{Approval, AuditRecord};
@@ -69,6 +75,11 @@ pub use change::{EditOptions, FileChange, Patch, ReplaceOptions, Snapshot, Write
 pub use client::{Client, ClientBuilder};
 pub use connection::{CarriedHelper, ConnectionInfo, carried_helpers};
 pub use containers::Containers;
+#[cfg(feature = "debug")]
+pub use debug::{
+    Breakpoint, BreakpointState, DebugReport, DebugState, Debugger, Frame, Launch, Motion, Stack,
+    Stop, Variable,
+};
 pub use directories::Directories;
 pub use doctor::{Diagnosis, Finding, Stage, Tool};
 pub use error::{Error, Result};
@@ -88,5 +99,9 @@ pub use process::Process;
 pub use rules::{Category, Review};
 pub use run::{Child, ChildHandle, ChildInput, Command, Ending, Event, Output};
 pub use search::{Line, Search, SearchItem, Suggestion, parse_query};
+#[cfg(feature = "structure")]
+pub use structure::{Definition, Outline};
 pub use targets::{Container, Engine, Origin, Scope, TargetInfo, TargetRecord};
 pub use transfer::{CopyOptions, MoveOptions, Observer, TransferEvent, TransferReport};
+#[cfg(feature = "web")]
+pub use web::{Forward, Page, Reading, Region, ScreenshotOptions};

@@ -46,7 +46,7 @@ impl Location {
     /// The place as a URL, `ssh://TARGET/abs/path` or `file:///abs/path`. It is plain ASCII and
     /// means the same in any directory.
     pub fn url(&self) -> String {
-        match self.path.is_absolute() {
+        match self.path.is_absolute() && !self.place.is_page() {
             true => place::url(self.target(), &self.path),
             false => self.place.to_string(),
         }

@@ -22,6 +22,7 @@ const ESCAPED: &AsciiSet =
 /// | `ssh://TARGET/abs/path` | percent-encoded; `TARGET` is an id, an alias or `user@host[:port]` |
 /// | `TARGET:path`, `user@host:path` | from the target's workspace, or from its home after `~/` |
 /// | `local:path`, `file:///abs/path` | on this machine |
+/// | `web:ssh://TARGET/URL` | a page as the target sees it, which can only be read and searched |
 /// | anything else | on this machine, or on the client's [default target](crate::ClientBuilder::at) |
 ///
 /// ```
@@ -46,12 +47,14 @@ pub(crate) enum Form {
     FileUrl,
     Scp(Arc<str>),
     SshUrl(Arc<str>),
+    /// Its path is a URL.
+    Web(Arc<str>),
 }
 
 impl Form {
     pub(crate) fn target(&self) -> Option<&str> {
         match self {
-            Self::Scp(target) | Self::SshUrl(target) => Some(target),
+            Self::Scp(target) | Self::SshUrl(target) | Self::Web(target) => Some(target),
             Self::Plain | Self::Local | Self::FileUrl => None,
         }
     }
@@ -71,6 +74,11 @@ impl Place {
             };
             let (target, path) = rest.split_at(slash.ok_or_else(no_path)?);
             Self::new(Form::SshUrl(target_name(target)?), percent_decode(path).collect())
+        } else if let Some(rest) = text.strip_prefix(b"web:ssh://") {
+            let slash = rest.iter().position(|byte| *byte == b'/');
+            let slash = slash
+                .ok_or_else(|| invalid("it has no URL").with_hint("write web:ssh://TARGET/URL"))?;
+            Self::new(Form::Web(target_name(&rest[..slash])?), rest[slash + 1..].to_vec())
         } else if text.starts_with(b"file:///") {
             Self::new(Form::FileUrl, percent_decode(&text[b"file://".len()..]).collect())
         } else if let Some(path) = text.strip_prefix(b"local:") {
@@ -136,10 +144,15 @@ impl Place {
             }
             Form::Plain => path.to_vec(),
             Form::Local => [b"local:", path].concat(),
+            Form::Web(target) => [b"web:ssh://", target.as_bytes(), b"/", path].concat(),
             Form::Scp(target) => [target.as_bytes(), b":", path].concat(),
             Form::FileUrl => url(None, &self.path).into_bytes(),
             Form::SshUrl(target) => url(Some(target), &self.path).into_bytes(),
         })
+    }
+
+    pub(crate) fn is_page(&self) -> bool {
+        matches!(self.form, Form::Web(_))
     }
 
     /// Whether the spelling itself says that this is a directory to put things in.

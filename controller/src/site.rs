@@ -9,7 +9,7 @@ use crate::connection::Connection;
 use crate::place::Form;
 use crate::rules::{Pass, Rules};
 use crate::targets::Target;
-use crate::{Client, Code, Error, Location, Place, Result};
+use crate::{Client, Code, Error, Location, Place, Result, Unit};
 
 /// A place that is ready to be worked on.
 #[derive(Clone)]
@@ -22,6 +22,8 @@ pub(crate) struct Site {
     pub(crate) path: ByteString,
     /// How many bytes of it come before what the user wrote.
     pub(crate) base_length: usize,
+    /// For a web page, the nameless local file that holds it, and that `path` leads to.
+    pub(crate) page: Option<Arc<std::fs::File>>,
     fence: Fence,
     pass: Option<Pass>,
 }
@@ -46,6 +48,7 @@ impl Site {
             workspace,
             path: path.into(),
             base_length,
+            page: None,
             fence,
             pass: None,
         }
@@ -127,7 +130,10 @@ impl Client {
             self.options().at.as_ref().filter(|_| place.form == Form::Plain).unwrap_or(place);
         let (name, in_url) = match self.options().is_agent {
             true => (self.name_for_agent(place)?, false),
-            false => (naming.target().map(Into::into), matches!(naming.form, Form::SshUrl(_))),
+            false => (
+                naming.target().map(Into::into),
+                matches!(naming.form, Form::SshUrl(_) | Form::Web(_)),
+            ),
         };
         let Some(name) = name else { return Ok(None) };
         let target = self.unless_interrupted(self.target(&name, in_url)).await;
@@ -142,8 +148,48 @@ impl Client {
         self.locate_end_of_copy(place).await
     }
 
+    /// As [`Self::locate`], where the place may be a page. That is read by lines as its text, and by
+    /// bytes as it was sent.
+    pub(crate) async fn locate_for_reading(&self, place: &Place, unit: Unit) -> Result<Site> {
+        use std::io::{Seek, Write};
+        let Form::Web(target) = &place.form else { return self.locate(place).await };
+        let machine = Place::new(Form::SshUrl(target.clone()), b"/".into());
+        let content = self.content_of_page(&machine, &place.path().to_string_lossy(), unit).await?;
+        let file = tempfile::tempfile().and_then(|mut file| {
+            file.write_all(&content).and_then(|()| file.rewind()).map(|()| file)
+        });
+        let file = file.map_err(|error| protocol::Error::io("keep the page", error))?;
+        let site = Site::new((self.0.pool.local(), None), "/".into(), Fence::default(), place);
+        Ok(Site {
+            location: Location::unresolved(place, Some(target)),
+            path: PathBuf::from(format!("/dev/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&file)))
+                .into(),
+            page: Some(Arc::new(file)),
+            ..site
+        })
+    }
+
+    #[cfg(not(feature = "web"))]
+    async fn content_of_page(&self, _: &Place, _: &str, _: Unit) -> Result<Vec<u8>> {
+        Err(Error::left_out("web"))
+    }
+
+    /// `site`, on a new connection if its own has been lost.
+    pub(crate) async fn revive(&self, site: &Site) -> Result<Site> {
+        match site.connection.has_ended() {
+            true => Ok(Site { pass: site.pass, ..self.locate(site.location.place()).await? }),
+            false => Ok(site.clone()),
+        }
+    }
+
     /// As [`Self::locate`], where even an agent's place may be on this machine.
     pub(crate) async fn locate_end_of_copy(&self, place: &Place) -> Result<Site> {
+        if place.is_page() {
+            let error = Error::new(Code::WrongKind, "a page can only be read or searched");
+            return Err(error
+                .at(&Location::unresolved(place, place.target()))
+                .with_hint("`ctl fetch --raw` prints its bytes"));
+        }
         let Some(target) = self.target_named_by(place).await? else {
             let current = &self.options().directories.current;
             if !current.is_absolute() && place.path().is_relative() {

@@ -33,10 +33,12 @@ mod run;
 mod search;
 pub mod settings;
 mod transfer;
+#[cfg(target_os = "linux")]
+mod tunnel;
 mod workers;
 
 pub use account::is_private;
-pub use change::too_large;
+pub use change::{to_crlf, too_large};
 pub use diff::shared_ends;
 pub use dispatch::Helper;
 pub use emulator::Emulator;

@@ -85,6 +85,16 @@ pub enum Code {
     InputClosed,
     /// How a command or job ended is not known.
     Lost,
+    /// The target cannot resolve or reach a server, or has lost the connection to it.
+    Network,
+    /// A server's certificate cannot be trusted, or no secure connection can be agreed on.
+    Tls,
+    /// A server has answered with an error status, or with no valid HTTP.
+    Http,
+    /// The target's browser has failed.
+    Browser,
+    /// The debug adapter has refused or failed.
+    Debugger,
     /// Another writer holds the file or Git's index, or a job is still running.
     Busy,
     /// Something changed between looking at it and acting on it.

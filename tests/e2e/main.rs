@@ -5,6 +5,7 @@ mod approval;
 mod audit;
 mod containers;
 mod copy;
+mod debugging;
 mod delete;
 mod deltas;
 mod deploy;
@@ -27,12 +28,15 @@ mod mirror;
 mod moving;
 mod patching;
 mod processes;
+mod rendering;
 mod replacing;
 mod rules;
 mod search;
+mod structure;
 mod surroundings;
 mod targets;
 mod terminals;
+mod web;
 
 /// A script that makes `$1` a tree with every awkward thing that a copy must keep.
 const AWKWARD_TREE: &str = r#"

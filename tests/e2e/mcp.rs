@@ -114,7 +114,7 @@ fn the_tools_are_few_small_and_true_and_check_their_arguments() {
         .iter_mut()
         .for_each(|tool| drop(tool.as_object_mut().unwrap().remove("outputSchema").unwrap()));
     let size = json!(tools).to_string().len();
-    assert!(tools.len() == 17 && size < 12_000, "{size}");
+    assert!(tools.len() == 20 && size < 12_000, "{size}");
 
     for (tool, arguments, complaint) in [
         ("delete", json!({ "places": ["-d"], "yes": true }), "no argument \"yes\""),

@@ -148,7 +148,6 @@ fn bad_input_fails_and_an_unreadable_file_is_a_note() {
     lab.ctl("search 'a\nb' box:d").refuses("invalid-input").says("cannot span lines");
     lab.ctl("search hit box:d -g '[a'").refuses("invalid-input");
     lab.ctl("search 'bool:a AND' box:d").refuses("invalid-input");
-    lab.ctl("search 'ast:f($A)' box:d").refuses("unsupported");
     assert_eq!(
         lab.ctl("search hit box:d box:missing").refuses("not-found").says("box:missing").stdout,
         ""

@@ -180,6 +180,12 @@ fn append(path: &Path, text: &str) {
         .unwrap();
 }
 
+/// A program or a library of the Python tools that `tests/setup` installs.
+pub fn python_tool(relative: &str) -> PathBuf {
+    let python = PathBuf::from(std::env::var_os("LONGREACH_PYTHON").expect("tests/setup sets it"));
+    python.ancestors().nth(2).unwrap().join(relative)
+}
+
 /// The `ctl` that was built with the running test or program.
 fn ctl() -> PathBuf {
     let own = std::env::current_exe().unwrap();

@@ -14,9 +14,10 @@ mod server;
 mod snapshot;
 mod terminal;
 mod tmux;
+mod website;
 
 pub use agent::{Agent, Answer, Dialect};
-pub use lab::Lab;
+pub use lab::{Lab, python_tool};
 pub use link::{Link, Shape};
 pub use process::{is_alive, open_descriptors, peak_memory, resident_memory, signal};
 pub use run::{Run, wait_until};
@@ -24,3 +25,4 @@ pub use server::{PASSWORD, Server, ServerOptions, UID};
 pub use snapshot::{assert_same_tree, snapshot};
 pub use terminal::Terminal;
 pub use tmux::Tmux;
+pub use website::{Website, reply};

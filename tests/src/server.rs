@@ -137,6 +137,27 @@ impl Server {
         self.logged("Accepted ")
     }
 
+    /// The command lines of the account's processes on this server, but for its sessions and helpers.
+    pub fn strays(&self) -> Vec<String> {
+        let namespace = |process: &Path| fs::read_link(process.join("ns/mnt")).ok();
+        let own = namespace(Path::new(&format!("/proc/{}", self.pid())));
+        let processes = fs::read_dir("/proc")
+            .unwrap()
+            .flatten()
+            .map(|entry| entry.path())
+            .filter(|process| namespace(process) == own);
+        let lines = processes.filter_map(|process| fs::read(process.join("cmdline")).ok());
+        let is_stray = |line: &String| {
+            !line.is_empty()
+                && !line.contains("sshd")
+                && !line.split(' ').next().unwrap().contains("longreach")
+        };
+        lines
+            .map(|line| String::from_utf8_lossy(&line).replace('\0', " "))
+            .filter(is_stray)
+            .collect()
+    }
+
     /// Longreach's working files in the home and below.
     pub fn litter(&self) -> String {
         self.sh("find . -name '.longreach-*' -prune 2>/dev/null || true")

@@ -1,5 +1,5 @@
 use longreach_protocol::Parts;
-use longreach_protocol::ops::{Replace, Search};
+use longreach_protocol::ops::{Replace, Search, Selected};
 
 use super::{FileChange, exchange, preview};
 use crate::rules::{Act, Operation, Pass};
@@ -27,8 +27,9 @@ impl ReplaceOptions {
 }
 
 impl Client {
-    /// Replaces every match of a literal or a regex, in one round trip for each machine. After a
-    /// regex, `$1` and `${name}` in `replacement` stand for its groups.
+    /// Replaces every match of a literal or a regex, in one round trip for each machine, or of a
+    /// structural pattern, in two. In `replacement`, `$1` and `${name}` stand for a regex's groups, and
+    /// `$NAME` and `$$$NAME` for a pattern's variables.
     ///
     /// Each file is changed atomically and by itself. If some cannot be, as when they have changed
     /// since they matched, the others are, and [`Error::files`] says how each fared.
@@ -132,13 +133,18 @@ impl Client {
                 files
                     .iter()
                     .filter(is_here)
-                    .map(|(file, version)| (file.path().into(), *version))
+                    .map(|(file, version)| Selected {
+                        path: file.path().into(),
+                        version: *version,
+                        splices: None,
+                    })
                     .collect()
             });
             let search = Search {
                 roots: sites.iter().map(root).collect(),
                 query: query.clone(),
                 options: options.search.clone(),
+                sieves: Vec::new(),
             };
             let replace = Replace {
                 workspace: sites[0].workspace.as_path().into(),
@@ -150,6 +156,22 @@ impl Client {
                 if interruption.is_cancelled() {
                     return Err(longreach_protocol::Error::cancelled().into());
                 }
+                let selection = match query {
+                    #[cfg(feature = "structure")]
+                    Query::Structure { .. } => Some(
+                        self.unless_interrupted(self.rewrite(
+                            query,
+                            replacement,
+                            sites,
+                            &options.search,
+                            selection,
+                        ))
+                        .await?,
+                    ),
+                    #[cfg(not(feature = "structure"))]
+                    Query::Structure { .. } => return Err(Error::left_out("structure")),
+                    _ => selection,
+                };
                 let (changes, reply) = exchange(
                     self,
                     &sites[0].clone().with(pass),

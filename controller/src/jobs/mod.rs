@@ -107,7 +107,11 @@ impl Client {
         self.govern(act, |site| self.start_job_at(site, StartJob { invocation, job })).await
     }
 
-    async fn start_job_at(&self, site: Site, start: StartJob) -> Result<(Job, Option<Error>)> {
+    pub(crate) async fn start_job_at(
+        &self,
+        site: Site,
+        start: StartJob,
+    ) -> Result<(Job, Option<Error>)> {
         let id = JobId::at(&site, &start.job.name);
         let cause = match self.call_and_settle(&site, start).await {
             Ok(started) => {

@@ -25,6 +25,12 @@ pub(crate) enum Operation {
     JobRemove,
     ContainerStart,
     Purge,
+    #[cfg(feature = "web")]
+    Fetch,
+    #[cfg(feature = "web")]
+    Forward,
+    #[cfg(feature = "debug")]
+    Debug,
 }
 
 impl Operation {
@@ -49,7 +55,18 @@ impl Operation {
             Self::JobRemove => ("job-remove", &[Exec]),
             Self::ContainerStart => ("container-start", &[Exec]),
             Self::Purge => ("purge", &[Delete]),
+            #[cfg(feature = "web")]
+            Self::Fetch => ("fetch", &[Category::Network]),
+            #[cfg(feature = "web")]
+            Self::Forward => ("forward", &[Category::Network]),
+            #[cfg(feature = "debug")]
+            Self::Debug => ("debug", &[Exec]),
         }
+    }
+
+    /// Whether a read-only target allows it.
+    pub(super) fn only_looks(self) -> bool {
+        self.name() == "fetch"
     }
 
     pub(super) fn name(self) -> &'static str {
@@ -69,6 +86,9 @@ pub(crate) enum Payload {
     /// What is typed into a job, which may be a shell.
     #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     Input(Vec<u8>),
+    /// A URL or an expression: no shell reads it, but it may hold a secret.
+    #[cfg(any(feature = "debug", feature = "web"))]
+    Text(String),
 }
 
 impl Payload {
@@ -77,6 +97,8 @@ impl Payload {
         match self {
             Self::Remark(_) => None,
             Self::Input(bytes) => hash(bytes),
+            #[cfg(any(feature = "debug", feature = "web"))]
+            Self::Text(text) => hash(text.as_bytes()),
             Self::Command(invocation) => match &invocation.program {
                 Program::Script(script) => hash(script),
                 Program::Arguments(words) => {
@@ -91,6 +113,8 @@ impl Payload {
         let invocation = match self {
             Self::Remark(text) => return text.clone().into(),
             Self::Input(bytes) => return bytes.clone(),
+            #[cfg(any(feature = "debug", feature = "web"))]
+            Self::Text(text) => return text.clone().into(),
             Self::Command(invocation) => invocation,
         };
         let quote = |word| shlex::bytes::try_quote(word).expect("an invocation holds no NUL");
@@ -164,6 +188,8 @@ impl Act {
         let mut scan = risk::Scan::new(directory, site.connection.hello.home.as_path());
         match &self.payload {
             Payload::Remark(_) => {}
+            #[cfg(any(feature = "debug", feature = "web"))]
+            Payload::Text(_) => {}
             Payload::Input(text) => scan.script(&String::from_utf8_lossy(text)),
             Payload::Command(invocation) => match &invocation.program {
                 Program::Script(script) => scan.script(&String::from_utf8_lossy(script)),
@@ -177,6 +203,8 @@ impl Act {
             },
         }
         scan.risks.extend((self.operation == Operation::JobStart).then_some(Category::Background));
+        scan.risks
+            .extend(self.operation.categories().iter().filter(|kind| **kind == Category::Network));
         scan.risks.into_iter().collect()
     }
 }

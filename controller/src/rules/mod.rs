@@ -19,7 +19,7 @@ use crate::{Approval, Client, Code, Effect, Error, Plan, Result, Step};
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Category {
-    /// Every change.
+    /// Every change, and every connection that the target is asked to make.
     All,
     /// Creating or changing files, in whatever way.
     Write,
@@ -148,7 +148,9 @@ impl Client {
 impl Clearance {
     fn judge(&mut self) -> Result<()> {
         let act = &self.act;
-        if let Some(site) = act.changed.iter().find(|site| site.rules().read_only) {
+        if let Some(site) =
+            act.changed.iter().find(|site| site.rules().read_only && !act.operation.only_looks())
+        {
             let error = Error::new(Code::Protected, "protected: the target is read-only");
             return Err(error.at(&site.location).with_hint(only_the_user("read_only")));
         }
@@ -211,10 +213,7 @@ impl Clearance {
 
     /// Where the change is made. The connection may have been lost while the user thought.
     pub(crate) async fn site(&self, client: &Client) -> Result<Site> {
-        let site = self.act.site();
-        let is_lost = site.connection.has_ended();
-        let site = if is_lost { client.locate(site.location.place()).await? } else { site.clone() };
-        Ok(site.with(self.pass()))
+        Ok(client.revive(self.act.site()).await?.with(self.pass()))
     }
 
     /// The plan of `steps`. Who typed a command needs no reminder of it, unless a rule is why they

@@ -1,26 +1,16 @@
 //! `search`.
 
 mod query;
+mod scan;
 mod suggest;
 
-use std::collections::VecDeque;
-use std::ffi::OsStr;
-use std::ops::Range;
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::ops::{Range, RangeInclusive};
 
-use longreach_protocol as protocol;
-use longreach_protocol::ops::{self, SearchEvent, SearchRoot};
 pub use query::parse_query;
+pub(crate) use scan::{Scan, root};
 pub use suggest::Suggestion;
 
-use crate::client::retrying;
-use crate::feed::Feed;
-use crate::site::{Site, group};
 use crate::{Client, Error, Location, Place, Query, Result, SearchOptions, SearchSummary, Version};
-
-/// Twice what a helper sends at most.
-const MAX_LINE: usize = 256 << 20;
 
 /// What a [`Search`] yields. All that follows a `File` concerns that file, until the next.
 #[derive(Clone, Debug)]
@@ -29,7 +19,14 @@ pub enum SearchItem {
     File(Location),
     /// A line that matches, or one of context.
     Line(Line),
-    /// How many lines match, if that was asked for.
+    /// A match of a structural query. Its lines follow.
+    Match {
+        /// Its first and its last line.
+        lines: RangeInclusive<u64>,
+        /// Where in the file it is.
+        bytes: Range<usize>,
+    },
+    /// How many lines or structures match, if that was asked for.
     Count(u64),
     /// The file's version, after its lines, if [`SearchOptions::versions`] asked.
     Version(Version),
@@ -54,140 +51,58 @@ pub struct Line {
 }
 
 /// A running search, from [`Client::search`]. Dropping it stops the search on the target.
-pub struct Search {
-    client: Client,
-    query: Query,
-    options: SearchOptions,
-    /// Until the search has started.
-    places: Option<Vec<Place>>,
-    /// The places of each machine that is still to come.
-    waiting: VecDeque<Vec<Place>>,
-    feed: Option<Feed<ops::Search>>,
-    events: std::vec::IntoIter<SearchEvent>,
-    /// The text of those events, and how much of it has been used.
-    text: (Vec<u8>, usize),
-    long_line: Vec<u8>,
-    summary: SearchSummary,
+pub struct Search(Engine);
+
+enum Engine {
+    Text(Box<Scan>),
+    #[cfg(feature = "structure")]
+    Structure(Box<crate::structure::Matches>),
+    Refused(Error),
 }
 
 impl Client {
-    /// Searches files and trees where they are, as ripgrep would. Work starts with the first
-    /// [`Search::next`], and files come in no fixed order. The [crate's example](crate) shows it.
+    /// Searches files and trees where they are, as ripgrep or ast-grep would. Work starts with the
+    /// first [`Search::next`], and files come in no fixed order. The [crate's example](crate) shows it.
     pub fn search(&self, query: &Query, places: &[Place], options: &SearchOptions) -> Search {
-        Search {
-            client: self.clone(),
-            query: query.clone(),
-            options: options.clone(),
-            places: Some(places.to_vec()),
-            waiting: VecDeque::new(),
-            feed: None,
-            events: Vec::new().into_iter(),
-            text: (Vec::new(), 0),
-            long_line: Vec::new(),
-            summary: SearchSummary::default(),
-        }
+        Search(match query {
+            #[cfg(feature = "structure")]
+            Query::Structure { .. } => crate::structure::Matches::new(self, query, places, options)
+                .map_or_else(Engine::Refused, |matches| Engine::Structure(Box::new(matches))),
+            #[cfg(not(feature = "structure"))]
+            Query::Structure { .. } => Engine::Refused(Error::left_out("structure")),
+            _ => Engine::Text(Box::new(Scan::new(self, query, places, options, Vec::new()))),
+        })
     }
 }
 
 impl Search {
     /// The next item, or `None` at the end.
     pub async fn next(&mut self) -> Result<Option<SearchItem>> {
-        loop {
-            if let Some(item) = self.next_ready()? {
-                return Ok(Some(item));
-            }
-            if let Some(feed) = &mut self.feed {
-                match feed.next().await? {
-                    Some(batch) => {
-                        (self.events, self.text) = (batch.events.into_iter(), (batch.text, 0))
-                    }
-                    None => self.end_machine(),
-                }
-            } else if let Some(places) = self.places.take() {
-                let sites = retrying(|| self.client.locate_all(&places)).await?;
-                let places = |sites: Vec<Site>| {
-                    sites.iter().map(|site| site.location.place().clone()).collect()
-                };
-                self.waiting = group(sites).into_iter().map(places).collect();
-            } else if let Some(places) = self.waiting.pop_front().filter(|_| !self.summary.cut) {
-                let (client, query, options) = (&self.client, &self.query, &self.options);
-                let limit = options.limit.map(|limit| limit.saturating_sub(self.summary.results));
-                let open = || async {
-                    let sites = client.locate_all(&places).await?;
-                    let (roots, options) = (
-                        sites.iter().map(root).collect(),
-                        SearchOptions { limit, ..options.clone() },
-                    );
-                    Feed::open(sites, ops::Search { roots, query: query.clone(), options }).await
-                };
-                self.feed = Some(retrying(open).await?);
-            } else {
-                return Ok(None);
-            }
+        match &mut self.0 {
+            Engine::Text(scan) => scan.next().await,
+            #[cfg(feature = "structure")]
+            Engine::Structure(matches) => matches.next().await,
+            Engine::Refused(error) => Err(error.clone()),
         }
     }
 
     /// The next item if it has arrived already. `None` is the moment to flush what shows them.
     pub fn next_ready(&mut self) -> Result<Option<SearchItem>> {
-        let Some(feed) = &self.feed else { return Ok(None) };
-        let malformed = || feed.error(protocol::Error::protocol("a malformed search result"));
-        let (text, used) = &mut self.text;
-        let mut take = |length: u32| {
-            let start = std::mem::replace(used, *used + length as usize);
-            text.get(start..*used).ok_or_else(malformed)
-        };
-        for event in self.events.by_ref() {
-            return Ok(Some(match event {
-                SearchEvent::File { root, length } => {
-                    let relative = Path::new(OsStr::from_bytes(take(length)?));
-                    let bytes = relative.as_os_str().as_bytes();
-                    let is_below = !bytes.starts_with(b"/")
-                        && bytes.split(|byte| *byte == b'/').all(|name| name != b"..");
-                    let site =
-                        feed.sites.get(root as usize).filter(|_| is_below).ok_or_else(malformed)?;
-                    SearchItem::File(site.location.join(relative))
-                }
-                SearchEvent::LineStart { .. } if self.long_line.len() > MAX_LINE => {
-                    return Err(malformed());
-                }
-                SearchEvent::LineStart { length } => {
-                    self.long_line.extend_from_slice(take(length)?);
-                    continue;
-                }
-                SearchEvent::Line { number, length, is_match, spans } => {
-                    let mut text = std::mem::take(&mut self.long_line);
-                    text.extend_from_slice(take(length)?);
-                    let spans = spans.into_iter().map(|(start, end)| start as usize..end as usize);
-                    let spans = spans.filter(|span| text.get(span.clone()).is_some()).collect();
-                    SearchItem::Line(Line { number, text, is_match, spans })
-                }
-                SearchEvent::Count(count) => SearchItem::Count(count),
-                SearchEvent::Version(version) => SearchItem::Version(version),
-                SearchEvent::Binary => SearchItem::Binary,
-                SearchEvent::Note(cause) => SearchItem::Note(feed.error(*cause)),
-            }));
+        match &mut self.0 {
+            Engine::Text(scan) => scan.next_ready(),
+            #[cfg(feature = "structure")]
+            Engine::Structure(matches) => Ok(matches.ready.pop_front()),
+            Engine::Refused(error) => Err(error.clone()),
         }
-        Ok(None)
     }
 
     /// The totals. They are complete once [`Search::next`] has returned `None`.
     pub fn summary(&self) -> SearchSummary {
-        self.summary
-    }
-
-    fn end_machine(&mut self) {
-        let part = self.feed.take().and_then(|feed| feed.reply).unwrap_or_default();
-        self.summary.results = self.summary.results.saturating_add(part.results);
-        self.summary.files_searched =
-            self.summary.files_searched.saturating_add(part.files_searched);
-        self.summary.cut |= part.cut;
-    }
-}
-
-pub(crate) fn root(site: &Site) -> SearchRoot {
-    let relative = site.location.path().strip_prefix(&site.workspace).ok().and_then(Path::to_str);
-    SearchRoot {
-        path: site.location.path().into(),
-        relative: relative.filter(|way| !way.is_empty()).map(Into::into),
+        match &self.0 {
+            Engine::Text(scan) => scan.summary(),
+            #[cfg(feature = "structure")]
+            Engine::Structure(matches) => matches.summary,
+            Engine::Refused(_) => SearchSummary::default(),
+        }
     }
 }

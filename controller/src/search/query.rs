@@ -12,6 +12,7 @@ use crate::{BooleanStep, Code, Error, Query, Result};
 /// | `regex:PATTERN` | Rust's regex syntax |
 /// | `"a" AND ("b" OR "c") NOT "d"`, `bool:a AND b` | Boolean, per line |
 /// | `files:GLOB`, `files:TEXT` | names, by glob or by likeness |
+/// | `ast:PATTERN` | code, by an ast-grep pattern |
 ///
 /// Without its prefix, text is Boolean only if it has an operator and every term is quoted.
 ///
@@ -35,13 +36,9 @@ pub fn parse_query(text: &str) -> Result<Query> {
             Query::FileGlob(glob.into())
         }
         Some(("files", name)) => Query::FileFuzzy(name.into()),
-        Some((kind @ ("ast" | "process"), _)) => {
-            let why = if kind == "ast" {
-                "this version has no `ast:` search"
-            } else {
-                "`process:` searches no files"
-            };
-            return Err(Error::new(Code::Unsupported, why)
+        Some(("ast", pattern)) => Query::Structure { pattern: pattern.into(), language: None },
+        Some(("process", _)) => {
+            return Err(Error::new(Code::Unsupported, "`process:` searches no files")
                 .with_hint("-F searches for the text as it stands"));
         }
         _ => match boolean(text) {

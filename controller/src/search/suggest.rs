@@ -74,7 +74,9 @@ impl Client {
             versions: false,
             ..options.clone()
         };
-        for (reading, text, query) in readings(literal) {
+        // Each reading would fetch a page anew.
+        let has_page = places.iter().any(Place::is_page);
+        for (reading, text, query) in readings(literal).into_iter().filter(|_| !has_page) {
             let (mut search, mut items) = (self.search(&query, places, &options), Vec::new());
             loop {
                 match search.next().await {

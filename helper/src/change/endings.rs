@@ -20,7 +20,8 @@ fn with_ending(text: &[u8], ending: &[u8]) -> Vec<u8> {
     converted
 }
 
-pub(crate) fn to_crlf(text: &[u8]) -> Vec<u8> {
+/// `text` with CRLF at the end of each line.
+pub fn to_crlf(text: &[u8]) -> Vec<u8> {
     with_ending(text, b"\r\n")
 }
 

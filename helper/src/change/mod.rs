@@ -19,7 +19,8 @@ mod write;
 use std::path::PathBuf;
 
 pub(crate) use commit::Commit;
-pub(crate) use endings::{to_crlf, to_lf};
+pub use endings::to_crlf;
+pub(crate) use endings::to_lf;
 pub(crate) use history::History;
 pub(crate) use lock::Locks;
 use longreach_protocol::ops::{Change, ChangeJob, Consent, FileReport, Outcome};

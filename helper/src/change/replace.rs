@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 
 use grep::matcher::{Captures, Matcher};
 use grep::regex::RegexMatcher;
-use longreach_protocol::ops::{Consent, Guard, MAX_SNAPSHOT, Query, Replace};
+use longreach_protocol::ops::{Consent, Guard, MAX_SNAPSHOT, Query, Replace, Selected, Splice};
 use longreach_protocol::{Code, Effect, Error, Result};
 
 use super::endings::{split_mark, to_crlf};
 use super::subject::too_large;
+use super::write::splice;
 use super::{Commit, Content, Locks, Mutation, Subject, real_path, send_reports};
 use crate::dispatch::{Context, Handle, Stream};
 use crate::receipt::Line;
@@ -19,37 +20,52 @@ use crate::search;
 const BATCH_FILES: usize = 128;
 const BATCH_BYTES: u64 = 32 << 20;
 
+/// How a file's new text comes about.
+enum Recipe<'a> {
+    Replace(&'a Replacer),
+    Splice(Vec<Splice>),
+}
+
 impl Handle for Replace {
     const IS_WITNESSED: bool = true;
 
     fn handle(self, context: Context, mut stream: Stream<Self>) -> Result<Effect> {
         let previewed = pollster::block_on(stream.input.recv_whole())?;
-        let replacer = Replacer::new(&self)?;
+        let is_structural = matches!(self.search.query, Query::Structure { .. });
+        let replacer = (!is_structural).then(|| Replacer::new(&self)).transpose()?;
+        let replacer =
+            || replacer.as_ref().ok_or_else(|| Error::protocol("a pattern without its splices"));
         let consent = if self.write { Consent::AskIfConcerned } else { Consent::DryRun };
         let mut commit = Commit::new(context, self.workspace.as_path(), &consent);
         commit.independent = true;
         context.receipt.note(|| Line::OpenEnded);
 
-        let files: Vec<_> = match previewed {
-            Some(files) => files
-                .into_iter()
-                .map(|(path, version)| (path.as_path().to_owned(), Guard::Version(version)))
-                .collect(),
-            None => {
-                let (paths, unreadable) =
-                    search::matching_files(&self.search, &replacer.matcher, context.cancellation)?;
-                for error in unreadable {
-                    commit.reject(error.path.clone().unwrap_or_default().as_path(), error);
-                }
-                paths.into_iter().map(|path| (path, Guard::None)).collect()
+        let mut files = Vec::new();
+        if previewed.is_none() {
+            let replacer = replacer()?;
+            let (paths, unreadable) =
+                search::matching_files(&self.search, &replacer.matcher, context.cancellation)?;
+            for error in unreadable {
+                commit.reject(error.path.clone().unwrap_or_default().as_path(), error);
             }
-        };
+            files.extend(
+                paths.into_iter().map(|path| (path, Guard::None, Recipe::Replace(replacer))),
+            );
+        }
+        for Selected { path, version, splices } in previewed.into_iter().flatten() {
+            let (path, guard) = (path.as_path().to_owned(), Guard::Version(version));
+            match splices {
+                None => files.push((path, guard, Recipe::Replace(replacer()?))),
+                Some(Ok(splices)) => files.push((path, guard, Recipe::Splice(splices))),
+                Some(Err(error)) => commit.reject(&path, error),
+            }
+        }
         let (mut files, mut seen, mut changed) =
             (files.into_iter().peekable(), HashSet::new(), false);
         let mut is_whole = true;
         loop {
             let (mut batch, mut bytes) = (Vec::new(), 0);
-            while let Some((path, guard)) =
+            while let Some((path, guard, recipe)) =
                 files.next_if(|_| batch.len() < BATCH_FILES && bytes < BATCH_BYTES)
             {
                 match real_path(&path, true).and_then(|real| {
@@ -58,13 +74,13 @@ impl Handle for Replace {
                     // Through a link or a second place, a file may come up twice. It is changed once.
                     Ok((found, real)) if seen.insert(identity(&found, &real)) => {
                         bytes += found.len();
-                        batch.push((path, real, guard));
+                        batch.push((path, real, guard, recipe));
                     }
                     Ok(_) => {}
                     Err(error) => commit.reject(&path, error),
                 }
             }
-            let applied = replace_in(batch, &replacer, &mut commit);
+            let applied = replace_in(batch, &mut commit);
             changed |= commit.changed_files();
             is_whole &= commit.reports.iter().all(|report| report.failure.is_none());
             let (sent, is_last) = (
@@ -93,26 +109,23 @@ fn identity(found: &std::fs::Metadata, real: &Path) -> Result<PathBuf, (u64, u64
     if found.nlink() > 1 { Err((found.dev(), found.ino())) } else { Ok(real.to_owned()) }
 }
 
-fn replace_in(
-    batch: Vec<(PathBuf, PathBuf, Guard)>,
-    replacer: &Replacer,
-    commit: &mut Commit,
-) -> Result<()> {
+fn replace_in(batch: Vec<(PathBuf, PathBuf, Guard, Recipe)>, commit: &mut Commit) -> Result<()> {
     let _locks =
-        Locks::acquire(batch.iter().map(|(_, real, _)| &**real), commit.context.cancellation)?;
+        Locks::acquire(batch.iter().map(|(_, real, ..)| &**real), commit.context.cancellation)?;
     let mut mutations = Vec::new();
-    for (path, real, guard) in batch {
+    for (path, real, guard, recipe) in batch {
         commit.context.cancellation.check()?;
         let mutation = Subject::read(&path, real).and_then(|subject| {
             subject.check(guard)?;
-            let (text, replacements) = replacer.apply(subject.text()?)?;
+            let (text, replacements) = recipe.apply(subject.text()?)?;
             Ok(Mutation { replacements, ..Mutation::new(subject, Content::File(text)) })
         });
         match mutation {
             // It matched only in another case or in a line's ending, or no longer does at all.
             Ok(Mutation { replacements: 0, after, .. })
-                if guard != Guard::None || replacer.matcher.is_match(after.bytes()) == Ok(true) => {
-            }
+                if guard != Guard::None
+                    || matches!(recipe, Recipe::Replace(replacer) if replacer.matcher.is_match(after.bytes()) == Ok(true)) =>
+                {}
             Ok(Mutation { replacements: 0, .. }) => {
                 commit.reject(&path, Error::new(Code::Stale, "it has changed since it matched"))
             }
@@ -121,6 +134,20 @@ fn replace_in(
         }
     }
     commit.apply(&mutations).map(drop)
+}
+
+impl Recipe<'_> {
+    /// The new text, and the number of replacements.
+    fn apply(&self, text: &[u8]) -> Result<(Vec<u8>, u64)> {
+        match self {
+            Self::Replace(replacer) => replacer.apply(text),
+            Self::Splice(splices) => match splice(text, splices) {
+                Some(new) if new.len() as u64 > MAX_SNAPSHOT => Err(too_large()),
+                Some(new) => Ok((new, splices.len() as u64)),
+                None => Err(Error::protocol("splices that do not fit")),
+            },
+        }
+    }
 }
 
 struct Replacer {

@@ -34,7 +34,7 @@ pub(super) fn write(
     }])
 }
 
-fn splice(old: &[u8], splices: &[Splice]) -> Option<Vec<u8>> {
+pub(super) fn splice(old: &[u8], splices: &[Splice]) -> Option<Vec<u8>> {
     let (mut new, mut position) = (Vec::with_capacity(old.len()), 0);
     for Splice { offset, remove, insert } in splices {
         new.extend_from_slice(old.get(position..*offset as usize)?);

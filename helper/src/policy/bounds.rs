@@ -155,6 +155,7 @@ fn named_paths(request: &Request) -> Vec<(&ByteString, LastLink)> {
         | Request::SendToJob(_)
         | Request::StopJob(_)
         | Request::RemoveJob(_)
+        | Request::Tunnel(_)
         | Request::Settle(_) => Vec::new(),
     }
 }

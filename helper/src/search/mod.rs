@@ -7,6 +7,7 @@ mod names;
 mod opener;
 mod pattern;
 mod results;
+mod sieve;
 mod walk;
 
 use std::time::Duration;
@@ -39,6 +40,7 @@ impl Handle for Search {
             Query::Boolean(steps) => content::search(&walk, &BooleanMatcher::new(steps, options)?),
             Query::FileGlob(glob) => names::by_glob(&walk, glob),
             Query::FileFuzzy(text) => names::by_likeness(&walk, text),
+            Query::Structure { .. } => sieve::search(&walk, &self.sieves),
         };
         with_ticker(FLUSH_INTERVAL, || results.flush_if_free(), search)?;
         results.finish()

@@ -26,8 +26,10 @@ pub(crate) fn line_regex(pattern: &str) -> Result<RegexMatcher> {
 /// As for a search, but `$` also matches before a CRLF, which a replacement leaves alone.
 pub(crate) fn replacing_matcher(query: &Query, options: &SearchOptions) -> Result<RegexMatcher> {
     query.check()?;
-    let refuse =
-        |why| Err(Error::new(Code::InvalidInput, why).hint("replace a literal or a regex"));
+    let refuse = |why| {
+        Err(Error::new(Code::InvalidInput, why)
+            .hint("replace a literal, a regex or an ast: pattern"))
+    };
     let (pattern, is_literal) = match query {
         Query::Literal(text) if text.is_empty() => return refuse("the text to replace is empty"),
         Query::Literal(text) => (text, true),

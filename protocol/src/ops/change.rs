@@ -182,8 +182,8 @@ impl Operation for Change {
     }
 }
 
-/// Replaces the matches of a search, in each file by itself. Its input is the files and versions
-/// to keep to, if any.
+/// Replaces the matches of a search, in each file by itself. Its input is the files to keep to,
+/// if any.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Replace {
     pub workspace: ByteString,
@@ -192,8 +192,17 @@ pub struct Replace {
     pub write: bool,
 }
 
+/// A file that a replacement keeps to.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Selected {
+    pub path: ByteString,
+    pub version: Version,
+    /// For a structural query, what the controller has made of it.
+    pub splices: Option<Result<Vec<Splice>, Error>>,
+}
+
 impl Operation for Replace {
-    type Input = Part<Option<Vec<(ByteString, Version)>>>;
+    type Input = Part<Option<Vec<Selected>>>;
     type Output = Vec<FileReport>;
     type Reply = Effect;
 

@@ -13,6 +13,7 @@ mod run;
 mod search;
 mod settle;
 mod transfer;
+mod tunnel;
 
 pub use change::*;
 pub use files::*;
@@ -29,6 +30,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 pub use settle::*;
 pub use transfer::*;
+pub use tunnel::*;
 
 use crate::Effect;
 
@@ -58,7 +60,7 @@ macro_rules! for_all_operations {
         $each! {
             Stat, Read, List, CreateDirectory, Uninstall, Delete, Search, Export, Import, Transfer,
             Change, Compare, Replace, Changes, ApplyHunks, Processes, Run, Steer, StartJob, Jobs,
-            WatchJob, JobScreen, SendToJob, StopJob, RemoveJob, Examine, Settle
+            WatchJob, JobScreen, SendToJob, StopJob, RemoveJob, Examine, Settle, Tunnel
         }
     };
 }

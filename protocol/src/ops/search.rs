@@ -16,6 +16,13 @@ pub enum Query {
     FileGlob(String),
     /// Files whose path holds these characters in order, best first.
     FileFuzzy(String),
+    /// Code that has the syntax of this ast-grep pattern.
+    Structure {
+        /// Code in which `$NAME` stands for one node and `$$$NAME` for any number.
+        pattern: String,
+        /// Only files of this language. Otherwise each is read as what its extension says.
+        language: Option<String>,
+    },
 }
 
 impl Query {
@@ -52,7 +59,8 @@ impl Query {
             Self::Literal(text)
             | Self::Regex(text)
             | Self::FileGlob(text)
-            | Self::FileFuzzy(text) => text.len(),
+            | Self::FileFuzzy(text)
+            | Self::Structure { pattern: text, .. } => text.len(),
             Self::Boolean(steps) => steps.iter().map(length).sum(),
         })
     }
@@ -124,6 +132,38 @@ pub struct Search {
     pub roots: Vec<SearchRoot>,
     pub query: Query,
     pub options: SearchOptions,
+    /// For [`Query::Structure`]. Each file that passes one is sent whole, as a single line.
+    pub sieves: Vec<Sieve>,
+}
+
+/// What a file must be like to be worth parsing.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Sieve {
+    pub extensions: Vec<String>,
+    /// Whether a file that is a root itself may have any extension.
+    pub takes_named: bool,
+    /// It must hold them all.
+    pub tokens: Vec<Token>,
+}
+
+impl Sieve {
+    /// The largest file that is parsed. Its syntax tree takes some forty times as much memory.
+    pub const MAX_SOURCE: usize = 8 << 20;
+
+    pub fn too_large() -> Error {
+        Error::new(
+            Code::TooLarge,
+            format!("it has over {} MiB, and is not parsed", Self::MAX_SOURCE >> 20),
+        )
+        .hint("search it as text")
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Token {
+    pub text: String,
+    /// Whether it only counts where it is no part of a longer name.
+    pub is_name: bool,
 }
 
 /// Search results, in the order found. The events of two files never interleave.

@@ -7,17 +7,21 @@ mod changes;
 mod connect;
 mod containers;
 mod copy;
+mod debug;
 mod delete;
 mod disconnect;
 mod doctor;
 mod edit;
 mod exec;
+mod fetch;
 mod foreground;
+mod forward;
 mod job;
 mod list;
 mod mcp;
 mod mkdir;
 mod move_to;
+mod outline;
 mod patch;
 mod process_view;
 mod read;
@@ -57,6 +61,7 @@ pub(super) enum Command {
     #[command(visible_alias = "ls")]
     List(list::List),
     Stat(stat::Stat),
+    Outline(outline::Outline),
     Mkdir(mkdir::Mkdir),
     Write(write::Write),
     Edit(edit::Edit),
@@ -75,6 +80,10 @@ pub(super) enum Command {
     Shell(shell::Shell),
     #[command(subcommand)]
     Job(job::Job),
+    #[command(subcommand)]
+    Debug(debug::Debug),
+    Fetch(fetch::Fetch),
+    Forward(forward::Forward),
     Targets(targets::Targets),
     Containers(containers::Containers),
     Doctor(doctor::Doctor),
@@ -103,6 +112,7 @@ impl Command {
             Self::Read(command) => boxed(|| command.run(context)),
             Self::List(command) => boxed(|| command.run(context)),
             Self::Stat(command) => boxed(|| command.run(context)),
+            Self::Outline(command) => boxed(|| command.run(context)),
             Self::Mkdir(command) => boxed(|| command.run(context)),
             Self::Write(command) => boxed(|| command.run(context)),
             Self::Edit(command) => boxed(|| command.run(context)),
@@ -114,6 +124,9 @@ impl Command {
             Self::Exec(command) => boxed(|| command.run(context)),
             Self::Shell(command) => boxed(|| command.run(context)),
             Self::Job(command) => boxed(|| command.run(context)),
+            Self::Debug(command) => boxed(|| command.run(context)),
+            Self::Fetch(command) => boxed(|| command.run(context)),
+            Self::Forward(command) => boxed(|| command.run(context)),
             Self::Containers(command) => boxed(|| command.run(context)),
             Self::Doctor(command) => boxed(|| command.run(context)),
             Self::Targets(command) => boxed(|| command.run(context)),
@@ -131,6 +144,7 @@ impl Command {
                 return Role::Runs;
             }
             Self::Job(command) => command.changes(),
+            Self::Debug(command) => command.changes(),
             Self::Containers(command) => command.start || command.pin,
             Self::Doctor(command) => command.apply,
             Self::Copy(command) => !command.dry_run,

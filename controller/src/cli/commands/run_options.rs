@@ -67,6 +67,15 @@ pub(super) fn parse_signal(text: &str) -> Result<Signal, &'static str> {
         .map_err(|_| "a signal is HUP, INT, QUIT, TERM, KILL, USR1, USR2, STOP or CONT")
 }
 
+/// `NAME=VALUE`, or a name alone for its value here.
+pub(super) fn parse_variable(setting: &OsStr) -> Result<(&OsStr, OsString), Error> {
+    let mut parts = setting.as_bytes().splitn(2, |byte| *byte == b'=').map(OsStr::from_bytes);
+    let name = parts.next().unwrap_or_default();
+    let unset =
+        || Error::invalid(format!("{name:?} is not set here")).with_hint("write --env NAME=VALUE");
+    Ok((name, parts.next().map(Into::into).or_else(|| std::env::var_os(name)).ok_or_else(unset)?))
+}
+
 fn parse_size(text: &str) -> Result<TerminalSize, String> {
     let count = |text: &str| text.parse().ok().filter(|count| *count <= TerminalSize::MAX);
     let size = text
@@ -91,16 +100,7 @@ impl RunOptions {
                 command.terminal(self.size.or_else(console::terminal_size).unwrap_or_default());
         }
         for setting in &self.environment {
-            let mut parts =
-                setting.as_bytes().splitn(2, |byte| *byte == b'=').map(OsStr::from_bytes);
-            let name = parts.next().unwrap_or_default();
-            let value =
-                parts.next().map(Into::into).or_else(|| std::env::var_os(name)).ok_or_else(
-                    || {
-                        Error::invalid(format!("{name:?} is not set here"))
-                            .with_hint("write --env NAME=VALUE")
-                    },
-                )?;
+            let (name, value) = parse_variable(setting)?;
             command = command.env(name, value);
         }
         if let Some(timeout) = self.timeout {

@@ -51,6 +51,7 @@ pub(in crate::cli) struct Selection {
     pub(in crate::cli) query: Query,
     pub(in crate::cli) places: Vec<Place>,
     pub(in crate::cli) options: ReplaceOptions,
+    /// How many were shown that a replacement may pass over for their case.
     pub(in crate::cli) matches: u64,
 }
 

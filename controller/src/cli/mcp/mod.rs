@@ -21,7 +21,7 @@ use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::{LocalSet, spawn_local};
-pub(super) use transcript::{BUDGET, Transcript};
+pub(super) use transcript::{BUDGET, MAX_IMAGE, Transcript};
 
 use crate::{Client, Code, Error, Result};
 

@@ -31,7 +31,7 @@ fn json_type(argument: &Arg) -> &'static str {
         [TypeId::of::<i64>(), TypeId::of::<u64>(), TypeId::of::<u16>(), TypeId::of::<usize>()];
     match argument.get_value_parser().type_id() {
         _ if !argument.get_action().takes_values() => "boolean",
-        parsed if parsed == TypeId::of::<Duration>() => "number",
+        parsed if parsed == TypeId::of::<Duration>() || parsed == TypeId::of::<f64>() => "number",
         parsed if integers.iter().any(|integer| parsed == *integer) => "integer",
         _ => "string",
     }
@@ -77,9 +77,9 @@ pub(super) fn describe(tool: &Tool, commands: &Command) -> rmcp::model::Tool {
     let output =
         json!({ "type": "object", "properties": Value::from_iter(fields), "required": ["text"] });
     let hints = ToolAnnotations::new()
-        .read_only(tool.nature == Nature::Reads)
+        .read_only(matches!(tool.nature, Nature::Reads | Nature::Browses))
         .destructive(matches!(tool.nature, Nature::Destroys | Nature::Runs))
-        .open_world(tool.nature == Nature::Runs);
+        .open_world(matches!(tool.nature, Nature::Runs | Nature::Browses));
     let about = command.get_about().filter(|_| tool.about.is_empty());
     rmcp::model::Tool::new(
         tool.name,
@@ -121,7 +121,7 @@ pub(super) fn command_line(
         )));
     }
 
-    let mut operands = Vec::new();
+    let (mut operands, mut trailing) = (Vec::new(), Vec::new());
     for parameter in tool.parameters {
         let (name, default) = (parameter.name, parameter.default.map(Value::from));
         // Some models fill in every field.
@@ -147,6 +147,7 @@ pub(super) fn command_line(
             match (argument.get_long(), text) {
                 (Some(flag), Some(text)) => words.push(format!("--{flag}={text}")),
                 (Some(flag), None) => words.push(format!("--{flag}")),
+                (None, text) if argument.is_last_set() => trailing.extend(text),
                 (None, text) => operands.extend(text),
             }
         }
@@ -156,7 +157,9 @@ pub(super) fn command_line(
         true => words.extend(
             operands
                 .into_iter()
-                .map(|path| if path.starts_with('-') { format!("./{path}") } else { path }),
+                .map(|path| if path.starts_with('-') { format!("./{path}") } else { path })
+                .chain(["--".into()])
+                .chain(trailing),
         ),
         false => words.extend(["--".into()].into_iter().chain(operands)),
     }

@@ -7,6 +7,8 @@ pub(super) type Facts = &'static [(&'static str, &'static str)];
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Nature {
     Reads,
+    /// It reads from other machines too.
+    Browses,
     /// It changes something, and loses nothing.
     Keeps,
     Destroys,
@@ -74,6 +76,7 @@ const TOOL: Tool = Tool {
 
 const PLACE: Parameter = arg("place").required();
 const DIRECTORY: Parameter = arg("place").help("A directory [default: the workspace]");
+const TARGET: Parameter = arg("place").help("ID: if there are several targets");
 const SOURCES: Parameter = arg("sources").of("places").help("").required();
 const DESTINATION: Parameter =
     arg("destination").of("places").single().required().help(
@@ -101,7 +104,7 @@ pub(super) const TOOLS: &[Tool] = &[
         about: "Search remote files as ripgrep does, with smart case. Gives a SEARCH#… selection for edit",
         parameters: &[
             arg("query").of("words").single().required().help(
-                r#"Literal text, regex:PATTERN, "a" AND ("b" OR "c") NOT "d", files:GLOB, files:FUZZY or process:TEXT"#,
+                r#"Literal text, regex:PATTERN, "a" AND ("b" OR "c") NOT "d", files:GLOB, files:FUZZY, ast:PATTERN (ast-grep) or process:TEXT"#,
             ),
             arg("places").of("words").help("[default: the workspace]"),
             arg("glob"),
@@ -118,6 +121,7 @@ pub(super) const TOOLS: &[Tool] = &[
         facts: &[("selection", "string")],
         ..TOOL
     },
+    Tool { name: "outline", nature: Nature::Reads, parameters: &[PLACE], ..TOOL },
     Tool {
         name: "write",
         about: "Create a remote file with its parents, or replace one that you have read whole and that has not changed since",
@@ -128,7 +132,7 @@ pub(super) const TOOLS: &[Tool] = &[
         name: "edit",
         about: "Replace exact text that occurs once in a remote file. Parallel edits of one file are safe",
         parameters: &[
-            PLACE.help("A file, or a SEARCH#… selection, to replace its matches (in their exact case unless it had ignore_case; after a regex, $1 is a group)"),
+            PLACE.help("A file, or a SEARCH#… selection, to replace its matches (in their exact case unless it had ignore_case; $1 is a regex group, $A an ast: variable)"),
             arg("old").single().help("The text to replace; not for a selection"),
             arg("new").single().required(),
             arg("all"),
@@ -204,6 +208,43 @@ pub(super) const TOOLS: &[Tool] = &[
             arg("force"),
         ],
         facts: RUN,
+    },
+    Tool {
+        name: "debug",
+        nature: Nature::Runs,
+        about: "Debug a remote Python or native program. Each stop shows the source",
+        actions: &["launch", "break", "continue", "step", "pause", "wait", "stack", "variables", "evaluate", "stop"],
+        parameters: &[
+            DIRECTORY,
+            arg("command").help("The program's path and arguments"),
+            arg("breakpoints").help("FILE:LINE, or FILE:LINE if CONDITION"),
+            arg("remove").help(""),
+            arg("into").help(""),
+            arg("out").help(""),
+            arg("frame").help(""),
+            arg("reference").help("Of a variable, to see its parts"),
+            arg("expression").single(),
+            arg("timeout").help("Seconds to wait [default: 30]"),
+        ],
+        facts: &[("state", "string"), ("status", "integer")],
+    },
+    Tool {
+        name: "fetch",
+        nature: Nature::Browses,
+        about: "Get a web page or PDF as text, as the remote machine sees it, its localhost included",
+        parameters: &[
+            TARGET.of("words").single(),
+            arg("url").of("words").single().required().help(""),
+            arg("raw"),
+            arg("render").help("Run its scripts first"),
+            arg("screenshot").of("inline"),
+            arg("region"),
+            arg("scale").help(""),
+            arg("frames"),
+            arg("interval"),
+        ],
+        facts: &[("status", "integer"), ("url", "string")],
+        ..TOOL
     },
     Tool { name: "doctor", nature: Nature::Reads, parameters: &[DIRECTORY], ..TOOL },
 ];

@@ -20,6 +20,9 @@ pub(in crate::cli) const BUDGET: usize = 40_000;
 const SHOWN_HEAD: usize = 16_000;
 const SHOWN_TAIL: usize = 8_000;
 
+/// For all images of an answer. In base64 it is 5 MB, the most that models commonly take.
+pub(in crate::cli) const MAX_IMAGE: usize = 3_750_000;
+
 /// Of a longer text, this much of each end is kept for `read`.
 const KEPT: usize = 2 << 20;
 

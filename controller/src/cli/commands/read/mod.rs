@@ -6,9 +6,9 @@ use std::os::unix::ffi::OsStrExt;
 use longreach_protocol::ops::MAX_SNAPSHOT;
 use serde_json::json;
 
-use super::{Context, Failure, Outcome, Status, process_view};
+use super::{Context, Failure, Outcome, Status, outline, process_view};
 use crate::cli::output::{Output, set_text};
-use crate::{Code, Error, FileReader, Place, ReadOptions, Unit};
+use crate::{Error, FileReader, Place, ReadOptions, Unit};
 
 /// Print files' exact bytes, or describe a process
 #[derive(clap::Args)]
@@ -16,7 +16,7 @@ use crate::{Code, Error, FileReader, Place, ReadOptions, Unit};
     after_help = "Examples:\n  ctl read vps:app.log --offset -50\n  ctl read raw:vps:disk.img --offset 512 --limit 512"
 )]
 pub(in crate::cli) struct Read {
-    /// A file, raw:PLACE as with --raw, or process:ssh://TARGET/PID
+    /// A file, raw:PLACE as with --raw, ast:PLACE for its outline, web:ssh://TARGET/URL or process:ssh://TARGET/PID
     #[arg(required = true, value_name = "PLACE")]
     places: Vec<OsString>,
 
@@ -40,6 +40,7 @@ pub(in crate::cli) struct Read {
 /// What an argument names.
 enum Subject<'a> {
     File(Place, ReadOptions),
+    Outline(Place),
     /// What follows `process:`.
     Process(&'a OsStr),
 }
@@ -51,6 +52,7 @@ impl Read {
             self.places.iter().map(|text| self.subject(text)).collect::<Result<Vec<_>, _>>()?
         {
             match subject {
+                Subject::Outline(place) => outline::show(&place, None, context).await?,
                 Subject::Process(text) => {
                     process_view::read(text, self.identity.as_deref(), context).await?
                 }
@@ -68,12 +70,14 @@ impl Read {
         if let Some(process) = text.strip_prefix(b"process:") {
             return Ok(Subject::Process(OsStr::from_bytes(process)));
         }
-        if text.starts_with(b"ast:") {
-            let error = Error::new(Code::Unsupported, "this version reads no outlines");
-            return Err(error.with_hint("a target with that name is ssh://ast/abs/path"));
-        }
         if self.identity.is_some() {
             return Err(Error::invalid("only a process has an identity"));
+        }
+        if let Some(file) = text.strip_prefix(b"ast:") {
+            return match self.raw || self.offset.is_some() || self.limit.is_some() {
+                true => Err(Error::invalid("an outline is only read whole")),
+                false => Place::parse(OsStr::from_bytes(file)).map(Subject::Outline),
+            };
         }
         let raw = text.strip_prefix(b"raw:");
         let unit = if self.raw || raw.is_some() { Unit::Bytes } else { Unit::Lines };

@@ -8,7 +8,7 @@ use tokio::task::JoinSet;
 
 use super::{Context, Failure};
 use crate::approval::Size;
-use crate::cli::mcp::{BUDGET, OUTPUT, Transcript};
+use crate::cli::mcp::{BUDGET, MAX_IMAGE, OUTPUT, Transcript};
 use crate::cli::output::{escape, plural};
 use crate::{Client, Code, Error, Location, Place, ReadOptions, Result, Unit, Version};
 
@@ -22,9 +22,6 @@ const TAIL: u64 = 20;
 
 /// The most characters that one byte is shown as.
 const MAX_SPELLING: usize = 6;
-
-/// For all images of an answer. In base64 it is 5 MB, the most that models commonly take.
-const MAX_IMAGE: usize = 3_750_000;
 
 /// The start of what was asked for.
 struct Piece {

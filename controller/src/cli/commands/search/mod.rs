@@ -19,6 +19,7 @@ const QUERIES: &str = r#"Queries:
   regex:PATTERN                 Rust's regex syntax
   "a" AND ("b" OR "c") NOT "d"  Boolean, per line; after bool: the quotes are optional
   files:GLOB, files:TEXT        names, by glob or by likeness
+  ast:PATTERN                   code, by an ast-grep pattern: $NAME is one node, $$$NAME any number
   process:TEXT                  processes, by PID or command line; all without TEXT
 
 Examples:
@@ -26,6 +27,7 @@ Examples:
   ctl search 'regex:fn \w+_test' vps: -g '*.rs' -C 2
   ctl search 'files:*.toml' vps:
   ctl search -w old_name --replace new_name --write vps:src
+  ctl search 'ast:$A.unwrap()' --replace '$A?' --language rust vps:src
   ctl search process:nginx vps:"#;
 
 /// Search inside files, or their names, where they are
@@ -92,6 +94,10 @@ pub(in crate::cli) struct Search {
     #[command(flatten)]
     filter: FilterArguments,
 
+    /// For ast:, search only this language
+    #[arg(long, value_name = "NAME")]
+    language: Option<String>,
+
     /// Search hidden files too
     #[arg(long)]
     hidden: bool,
@@ -108,7 +114,7 @@ pub(in crate::cli) struct Search {
     #[arg(short = '0', long)]
     null: bool,
 
-    /// Show what replacing each match, in its exact case unless -i, with this would do; after a regex, $1 and ${name} are its groups
+    /// Show what replacing each match, in its exact case unless -i, with this would do; after a regex, $1 and ${name} are its groups, and after ast:, $NAME its variables
     #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true, conflicts_with_all = ["files_with_matches", "count", "limit"])]
     replace: Option<String>,
 
@@ -139,7 +145,16 @@ impl Search {
             let text = if self.ignore_case { text.to_lowercase() } else { text.to_owned() };
             return process_view::search(&text, &self.words[1..], self.limit, context).await;
         }
-        let query = self.take_query()?;
+        let mut query = self.take_query()?;
+        match (&mut query, self.language.take()) {
+            (Query::Structure { language, .. }, named) => *language = named,
+            (_, Some(_)) => {
+                return Err(Error::invalid("only an ast: query has a language")
+                    .with_hint("narrow this one with -g")
+                    .into());
+            }
+            (_, None) => {}
+        }
         let mut places = places(&self.words)?;
         if places.is_empty() {
             places.push(place_or_here(None)?);
@@ -282,6 +297,9 @@ async fn explain_nothing(
     }
     let files = plural(files_searched, "file", "files");
     output.tell("no match", &format!("searched {files}{}", filters_in_force(options)))?;
+    if let Query::Structure { .. } = query {
+        output.tell("hint", "a pattern must be valid code by itself: in C, a call alone needs its `;` or some context")?;
+    }
     let Some(literal) = literal else { return Ok(()) };
     if let Some(Suggestion { reading, query, items, cut }) =
         client.suggest(literal, places, options).await?

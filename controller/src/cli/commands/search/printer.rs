@@ -48,6 +48,7 @@ impl Printer {
             SearchItem::File(location) => self.start_file(location, output),
             SearchItem::Version(_) => Ok(()),
             item if output.is_json() => self.print_json(Some(item), output),
+            SearchItem::Match { .. } => Ok(()),
             SearchItem::Count(count) => self
                 .place(b":", output)
                 .and_then(|()| output.bytes(format!("{count}\n").as_bytes())),
@@ -103,6 +104,9 @@ impl Printer {
                     }
                     false => value["context"] = json!(true),
                 }
+            }
+            Some(SearchItem::Match { lines, bytes }) => {
+                value["match"] = json!({ "line": lines.start(), "end_line": lines.end(), "start": bytes.start, "end": bytes.end })
             }
             Some(SearchItem::Count(count)) => value["count"] = json!(count),
             Some(SearchItem::Binary) => value["binary"] = json!(true),

@@ -19,9 +19,10 @@ const MAX_NOTES: usize = 10;
 
 type Found = Vec<(Location, Vec<SearchItem>)>;
 
-fn is_result(item: &SearchItem, report: Report) -> bool {
+fn is_result(item: &SearchItem, report: Report, is_structural: bool) -> bool {
     match item {
-        SearchItem::Line(line) => line.is_match,
+        SearchItem::Line(line) => line.is_match && !is_structural,
+        SearchItem::Match { .. } => true,
         SearchItem::File(_) => report != Report::Lines,
         _ => false,
     }
@@ -35,7 +36,8 @@ pub(super) async fn search(
     output: &mut Output,
 ) -> Result<SearchSummary, Failure> {
     let is_ranked = matches!(query, Query::FileFuzzy(_));
-    let versions = matches!(query, Query::Literal(_) | Query::Regex(_));
+    let is_structural = matches!(query, Query::Structure { .. });
+    let versions = is_structural || matches!(query, Query::Literal(_) | Query::Regex(_));
     // Which results a limit keeps must not depend on which came first.
     let limit = options.limit.filter(|_| is_ranked).or(Some(MAX_RESULTS));
     let mut search =
@@ -55,7 +57,8 @@ pub(super) async fn search(
         });
     }
     let items = || files.iter().flat_map(|(_, items)| items);
-    let found = items().filter(|item| is_result(item, options.report)).count() as u64;
+    let found =
+        items().filter(|item| is_result(item, options.report, is_structural)).count() as u64;
     let shown = found.min(options.limit.unwrap_or(u64::MAX));
     let is_stopped = bytes > MAX_BYTES || (search.summary().cut && limit == Some(MAX_RESULTS));
 
@@ -68,7 +71,7 @@ pub(super) async fn search(
         let spans = |item: &SearchItem| {
             if let SearchItem::Line(line) = item { line.spans.len() as u64 } else { 0 }
         };
-        let matches = items().map(spans).sum();
+        let matches = items().filter(|_| !is_structural).map(spans).sum();
         let selected = selected(&files).filter(|_| shown == found);
         let selection = selected.zip(output.transcript()).map(|(files, transcript)| {
             let options = ReplaceOptions {
@@ -83,15 +86,21 @@ pub(super) async fn search(
                 matches,
             })
         });
-        let (lines, count) =
-            (plural(found, "line", "lines"), plural(files.len() as u64, "file", "files"));
+        let (lines, count) = (
+            if is_structural {
+                plural(found, "match", "matches")
+            } else {
+                plural(found, "line", "lines")
+            },
+            plural(files.len() as u64, "file", "files"),
+        );
         let offer = selection.as_ref().map(|id| format!("; selection {id}")).unwrap_or_default();
         output.result(json!({ "selection": selection }), format!("{lines} in {count}{offer}"))?;
     }
     let (mut printer, mut printed) = (Printer::new(options, false), 0);
     let is_binary_only = found == 0 && !files.is_empty();
     for item in files.into_iter().flat_map(|(_, items)| items) {
-        let is_result = is_result(&item, options.report);
+        let is_result = is_result(&item, options.report, is_structural);
         if printed == shown && shown < found && (is_result || matches!(item, SearchItem::File(_))) {
             break;
         }
