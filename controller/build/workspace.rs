@@ -7,6 +7,21 @@ use std::{env, fs};
 use crate::Result;
 use crate::toolchain::Toolchain;
 
+/// Where the helper's time goes. All else is built for size, since it is uploaded.
+const HOT: [&str; 11] = [
+    "aho-corasick",
+    "blake3",
+    "fastcdc",
+    "grep-searcher",
+    "libmimalloc-sys",
+    "libz-sys",
+    "memchr",
+    "regex-automata",
+    "sha1",
+    "twox-hash",
+    "zstd-sys",
+];
+
 pub struct Workspace {
     root: PathBuf,
 }
@@ -64,9 +79,13 @@ fn manifest(helper: &Path, protocol: &Path, release: bool) -> String {
         false => String::new(),
     };
     let effort = match release {
-        true => "lto = true\ncodegen-units = 1",
+        true => {
+            let hot = HOT.map(|name| format!("package.{name}.opt-level = 3\n")).concat();
+            format!("lto = true\ncodegen-units = 1\nopt-level = \"s\"\n{hot}")
+        }
         false => {
             "opt-level = 1\nincremental = true\ndebug-assertions = true\noverflow-checks = true"
+                .into()
         }
     };
     format!(

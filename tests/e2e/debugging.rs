@@ -92,6 +92,7 @@ fn a_python_session_lasts_across_commands_and_connections() {
         (&json!(3), &json!(format!("ssh://box{}/app/main.py", lab.remote.home.display())))
     );
     debug("break box:app/main.py:3 --remove").ok();
+    debug("continue box").ok().says("SystemExit: 3");
     debug("continue box").ok().says("ended with status 3");
     debug("stack box").refuses("not-found");
     assert_nothing_is_left(&lab);

@@ -105,7 +105,7 @@ fn results_look_like_those_of_any_search() {
 
     let deep = format!("{}x{}", "[".repeat(20_000), "]".repeat(20_000));
     std::fs::write(lab.remote.path("deep.js"), format!("f({deep} == {deep})")).unwrap();
-    lab.remote.sh("yes 'f(1)' | head -c 9000000 >large.js");
+    lab.remote.sh("yes 'f(1 == 1)' | head -c 9000000 >large.js");
     lab.ctl("search 'ast:f($A == $A)' box:")
         .exits(1)
         .says("deep.js: its syntax nests over")

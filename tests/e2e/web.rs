@@ -142,7 +142,8 @@ fn tls_is_verified_and_the_targets_proxy_is_used() {
             -addext subjectAltName=DNS:intranet.test -addext basicConstraints=CA:FALSE 2>&1; ctl copy ca.pem box:");
     let (_server, port) = Running::start(
         lab.command("openssl")
-            .args("s_server -accept 127.0.0.1:0 -cert cert.pem -key key.pem -WWW".split(' ')),
+            .args("s_server -accept 127.0.0.1:0 -cert cert.pem -key key.pem -WWW".split(' '))
+            .stderr(Stdio::null()),
     );
     let secure = format!("fetch box https://intranet.test:{port}/page");
     let set = |variables: &str| {

@@ -137,7 +137,7 @@ impl Server {
         self.logged("Accepted ")
     }
 
-    /// The command lines of the account's processes on this server, but for its sessions and helpers.
+    /// The command lines of the account's processes on this server, but for its sessions, helpers and keepers.
     pub fn strays(&self) -> Vec<String> {
         let namespace = |process: &Path| fs::read_link(process.join("ns/mnt")).ok();
         let own = namespace(Path::new(&format!("/proc/{}", self.pid())));
@@ -150,7 +150,8 @@ impl Server {
         let is_stray = |line: &String| {
             !line.is_empty()
                 && !line.contains("sshd")
-                && !line.split(' ').next().unwrap().contains("longreach")
+                && !line.starts_with("./helper-")
+                && !line.starts_with("longreach-keeper")
         };
         lines
             .map(|line| String::from_utf8_lossy(&line).replace('\0', " "))

@@ -72,6 +72,6 @@ mod tests {
             assert_eq!(find(&name(language)), Some(language));
             assert!(!extensions(language).is_empty());
         }
-        assert_eq!(extensions(Tsx), ["html", "htm", "xhtml", "tsx"]);
+        assert_eq!(extensions(Tsx), ["htm", "html", "xhtml", "tsx"]);
     }
 }

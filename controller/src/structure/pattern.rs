@@ -8,7 +8,7 @@ use longreach_protocol::ops::{Sieve, Token};
 
 use super::language;
 use super::source::{Source, Tree, checked, is_deeper};
-use crate::{Case, Error, Location, Query, Result, SearchOptions};
+use crate::{Case, Code, Error, Location, Query, Result, SearchOptions};
 
 /// More would hardly narrow the files further.
 const MAX_TOKENS: usize = 16;
@@ -48,6 +48,7 @@ impl Patterns {
         {
             match Reading::new(pattern, language) {
                 Ok(reading) => readings.push(reading),
+                Err(error) if error.code() == Code::TooLarge => return Err(error),
                 Err(error) => fault = fault.or(Some(error)),
             }
         }

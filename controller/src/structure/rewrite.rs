@@ -106,7 +106,7 @@ fn splices(
         if done.contains(&found.range().start) || size > MAX_SNAPSHOT {
             return None;
         }
-        let edit = found.make_edit(&reading.pattern, template);
+        let edit = found.replace_by(template);
         done = edit.position..edit.position + edit.deleted_length;
         size += edit.inserted_text.len() as u64;
         Some((
@@ -115,13 +115,8 @@ fn splices(
             template.used_vars().is_subset(&reading.pattern.defined_vars()),
         ))
     })?;
-    let mut end = 0;
     let mut result = Vec::new();
     for (range, text, is_bound) in splices.into_iter().flatten() {
-        if range.start < end {
-            continue;
-        }
-        end = range.end;
         if matches!(source.bytes, Cow::Owned(_)) {
             return Err(refuse("it is UTF-16"));
         } else if bytes[range.clone()] != source.text.as_bytes()[range.clone()] {

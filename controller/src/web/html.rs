@@ -4,6 +4,7 @@ use std::io::{self, Read};
 
 use encoding_rs::{Encoding, UTF_8};
 use html2text::{Element, Handle, RcDom, config};
+use html5ever::tendril::TendrilSink;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
@@ -24,8 +25,10 @@ pub(super) fn text(
 ) -> Result<(String, bool)> {
     let config = config::plain().raw_mode(true).allow_width_overflow().no_link_wrapping();
     let parse = |charset: &'static Encoding| {
-        let tree = config
-            .parse_html(Until(charset.decode(bytes).0.as_bytes(), abandoned))
+        // As a browser that runs scripts does, for which `noscript` has no elements in it.
+        let parser = html5ever::parse_document(RcDom::default(), Default::default()).from_utf8();
+        let tree = parser
+            .read_from(&mut Until(charset.decode(bytes).0.as_bytes(), abandoned))
             .map_err(unreadable)?;
         Survey::of(&tree, url).map(|survey| (tree, survey))
     };
@@ -43,7 +46,7 @@ pub(super) fn text(
     Ok((text, needs_scripts))
 }
 
-fn unreadable(error: html2text::Error) -> Error {
+fn unreadable(error: impl std::fmt::Display) -> Error {
     Error::new(Code::WrongKind, format!("the HTML cannot be read: {error}"))
         .with_hint("raw gives its bytes")
 }

@@ -43,6 +43,11 @@ const fn arg(name: &'static str) -> Parameter {
     Parameter { name, id: name, help: None, is_single: false, is_required: false, default: None }
 }
 
+/// One whose name says it all.
+const fn bare(name: &'static str) -> Parameter {
+    arg(name).help("")
+}
+
 impl Parameter {
     const fn of(self, id: &'static str) -> Self {
         Self { id, ..self }
@@ -75,14 +80,14 @@ const TOOL: Tool = Tool {
 };
 
 const PLACE: Parameter = arg("place").required();
-const DIRECTORY: Parameter = arg("place").help("A directory [default: the workspace]");
+const DIRECTORY: Parameter = arg("place").help("Default: the workspace");
 const TARGET: Parameter = arg("place").help("ID: if there are several targets");
 const SOURCES: Parameter = arg("sources").of("places").help("").required();
 const DESTINATION: Parameter =
     arg("destination").of("places").single().required().help(
         "The resulting path; with several sources or a final /, the directory to put them in",
     );
-const HUNKS: &[Parameter] = &[PLACE, arg("anchors")];
+const HUNKS: &[Parameter] = &[PLACE, arg("anchors").help("From changes. Default: all")];
 const COMMAND: Parameter = arg("command").of("script").help("A script for the account's shell");
 const COUNTS: Facts = &[("files", "integer"), ("bytes", "integer"), ("unchanged", "integer")];
 const RUN: Facts =
@@ -106,16 +111,16 @@ pub(super) const TOOLS: &[Tool] = &[
             arg("query").of("words").single().required().help(
                 r#"Literal text, regex:PATTERN, "a" AND ("b" OR "c") NOT "d", files:GLOB, files:FUZZY, ast:PATTERN (ast-grep) or process:TEXT"#,
             ),
-            arg("places").of("words").help("[default: the workspace]"),
+            arg("places").of("words").help("Default: the workspace"),
             arg("glob"),
             arg("context"),
-            arg("ignore_case"),
-            arg("case_sensitive"),
-            arg("word_regexp"),
-            arg("files_with_matches"),
+            bare("ignore_case"),
+            bare("case_sensitive"),
+            bare("word_regexp"),
+            bare("files_with_matches"),
             arg("count"),
-            arg("hidden"),
-            arg("no_ignore"),
+            bare("hidden"),
+            bare("no_ignore"),
             arg("limit"),
         ],
         facts: &[("selection", "string")],
@@ -125,7 +130,7 @@ pub(super) const TOOLS: &[Tool] = &[
     Tool {
         name: "write",
         about: "Create a remote file with its parents, or replace one that you have read whole and that has not changed since",
-        parameters: &[PLACE, arg("content").help("").required(), arg("append"), arg("mode")],
+        parameters: &[PLACE, bare("content").required(), bare("append"), arg("mode")],
         ..TOOL
     },
     Tool {
@@ -136,36 +141,36 @@ pub(super) const TOOLS: &[Tool] = &[
             arg("old").single().help("The text to replace; not for a selection"),
             arg("new").single().required(),
             arg("all"),
-            arg("dry_run"),
+            bare("dry_run"),
         ],
         ..TOOL
     },
     Tool {
         name: "patch",
         about: "Apply a unified diff to remote files, all or none. It can create, delete and rename them. Hunk headers need exact line counts",
-        parameters: &[arg("diff").help("").required(), arg("directory").or("."), arg("dry_run")],
+        parameters: &[bare("diff").required(), arg("directory").or("."), bare("dry_run")],
         ..TOOL
     },
     Tool {
         name: "copy",
         about: "Copy remote files and trees, replacing files for good. One end may be local:PATH, in the user's local project",
-        parameters: &[SOURCES, DESTINATION, arg("include"), arg("exclude"), arg("gitignore"), arg("mirror"), arg("dry_run")],
+        parameters: &[SOURCES, DESTINATION, arg("include"), arg("exclude"), arg("gitignore"), arg("mirror"), bare("dry_run")],
         facts: COUNTS,
         ..TOOL
     },
     Tool {
         name: "move",
         about: "Move or rename remote files and trees, replacing a file at the destination for good",
-        parameters: &[SOURCES, DESTINATION, arg("dry_run")],
+        parameters: &[SOURCES, DESTINATION, bare("dry_run")],
         facts: COUNTS,
         ..TOOL
     },
-    Tool { name: "delete", parameters: &[arg("places").required(), arg("dry_run")], ..TOOL },
+    Tool { name: "delete", parameters: &[arg("places").required(), bare("dry_run")], ..TOOL },
     Tool {
         name: "changes",
         nature: Nature::Reads,
         about: "List Git's hunks between HEAD and the worktree, each with its state and a CHANGE#… anchor",
-        parameters: &[arg("place").help("[default: the workspace]"), arg("short")],
+        parameters: &[arg("place").help("Default: the workspace"), arg("short")],
         ..TOOL
     },
     Tool { name: "stage", nature: Nature::Keeps, parameters: HUNKS, ..TOOL },
@@ -192,8 +197,8 @@ pub(super) const TOOLS: &[Tool] = &[
             arg("job").of("jobs").single().help("Its id"),
             DIRECTORY,
             COMMAND,
-            arg("name"),
-            arg("tty"),
+            bare("name"),
+            bare("tty"),
             arg("cursor"),
             arg("tail"),
             arg("follow"),
@@ -218,10 +223,10 @@ pub(super) const TOOLS: &[Tool] = &[
             DIRECTORY,
             arg("command").help("The program's path and arguments"),
             arg("breakpoints").help("FILE:LINE, or FILE:LINE if CONDITION"),
-            arg("remove").help(""),
-            arg("into").help(""),
-            arg("out").help(""),
-            arg("frame").help(""),
+            bare("remove"),
+            bare("into"),
+            bare("out"),
+            bare("frame"),
             arg("reference").help("Of a variable, to see its parts"),
             arg("expression").single(),
             arg("timeout").help("Seconds to wait [default: 30]"),
@@ -239,7 +244,7 @@ pub(super) const TOOLS: &[Tool] = &[
             arg("render").help("Run its scripts first"),
             arg("screenshot").of("inline"),
             arg("region"),
-            arg("scale").help(""),
+            bare("scale"),
             arg("frames"),
             arg("interval"),
         ],

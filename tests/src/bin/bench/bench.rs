@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use longreach::{Client, Place};
-use longreach_lab::{Lab, Link, Run, Server, ServerOptions, Shape};
+use longreach_lab::{Lab, Link, Run, Server, ServerOptions, Shape, Website, python_tool, reply};
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
@@ -21,6 +21,7 @@ pub struct Bench {
     second: Server,
     links: Vec<Link>,
     corpus: PathBuf,
+    website: Website,
     link: &'static str,
     _tools: TempDir,
 }
@@ -34,8 +35,9 @@ pub struct Cost {
 
 impl Bench {
     pub fn start() -> Self {
-        let corpus = std::env::var_os("LONGREACH_CORPUS").expect("tests/bench sets it").into();
-        // The account cannot reach a ripgrep below the user's home.
+        let corpus: PathBuf =
+            std::env::var_os("LONGREACH_CORPUS").expect("tests/bench sets it").into();
+        // The account cannot reach tools below the user's home.
         let tools = tempfile::Builder::new()
             .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o755))
             .tempdir_in("/tmp")
@@ -44,7 +46,21 @@ impl Bench {
         let sshd_config = "Subsystem sftp internal-sftp";
         let options = ServerOptions { path: Some(&path), sshd_config, ..Default::default() };
         let lab = Lab::with(&options);
-        lab.sh(&format!("cp \"$(command -v rg)\" {}", tools.path().display()));
+        lab.sh(&format!(
+            "cp \"$(command -v rg)\" '{}' {}",
+            python_tool("bin/ast-grep").display(),
+            tools.path().display()
+        ));
+        let script =
+            std::fs::read(corpus.join("node/node_modules/typescript/lib/typescript.js")).unwrap();
+        let website = Website::start(move |path| match path {
+            "/small" => reply(
+                200,
+                "Content-Type: text/html\r\n",
+                "<p>Some <a href=/small>text</a>.".repeat(100),
+            ),
+            _ => reply(200, "", &script),
+        });
         let second = lab.server("second", &options);
 
         let mut links = Vec::new();
@@ -63,10 +79,10 @@ impl Bench {
         std::fs::write(lab.root().join("peer_config"), peer_config).unwrap();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         let client = lab.client().build();
-        Self { client, runtime, lab, second, links, corpus, link: "", _tools: tools }
+        Self { client, runtime, lab, second, links, corpus, website, link: "", _tools: tools }
     }
 
-    fn variables(&self) -> [(&str, String); 10] {
+    fn variables(&self) -> [(&str, String); 11] {
         let config = self.lab.root().join("peer_config").display().to_string();
         [
             ("SSH", format!("ssh -F {config}")),
@@ -76,6 +92,7 @@ impl Bench {
             ("LINUX", self.corpus.join("linux-source-6.1").display().to_string()),
             ("HOME1", self.lab.remote.home.display().to_string()),
             ("HOME2", self.second.home.display().to_string()),
+            ("WEB", format!("http://127.0.0.1:{}", self.website.port)),
             ("H2", format!("{}2", self.link)),
             ("H", self.link.into()),
             ("LC_ALL", "C".into()),
@@ -140,8 +157,8 @@ impl Bench {
             }
             if let Some(server) = &mut server {
                 ours[0].push(self.cost(row, || {
-                    let start = Instant::now();
-                    server.call(row.tool);
+                    let (arguments, start) = (self.expand(row.tool.1), Instant::now());
+                    server.call((row.tool.0, &arguments));
                     start.elapsed()
                 }));
                 verify();

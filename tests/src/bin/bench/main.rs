@@ -3,6 +3,7 @@
 mod bench;
 mod commands;
 mod mcp;
+mod projects;
 mod row;
 mod transfers;
 
@@ -19,7 +20,7 @@ fn main() {
     let mut bench = Bench::start();
     println!("| Work | Link | Peer | Its time | `ctl` | Ratio | Library | Ratio |");
     println!("|---|---|---|--:|--:|--:|--:|--:|");
-    for row in commands::ROWS.iter().chain(mcp::ROWS).chain(transfers::ROWS) {
+    for row in commands::ROWS.iter().chain(mcp::ROWS).chain(projects::ROWS).chain(transfers::ROWS) {
         for link in row.links.iter().filter(|link| is_wanted(row, link)) {
             let (ours, peers) = bench.measure(row, link);
             for ((peer, _), theirs) in row.peers.iter().zip(peers) {
