@@ -59,6 +59,12 @@ impl Site {
         self.target.as_ref().map(|target| &*target.route.name)
     }
 
+    /// What tells its machine and account from any other, whatever they are called.
+    #[cfg(feature = "debug")]
+    pub(crate) fn machine_key(&self) -> String {
+        self.target.as_ref().map(|target| target.route.key()).unwrap_or_default()
+    }
+
     pub(crate) fn rules(&self) -> &Rules {
         static NONE: Rules =
             Rules { read_only: false, confined: None, ask: Vec::new(), allow: Vec::new() };

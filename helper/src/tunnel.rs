@@ -2,6 +2,7 @@
 
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::time::Duration;
 
 use longreach_protocol::ops::Tunnel;
 use longreach_protocol::{CHUNK, Code, Error, Result};
@@ -10,6 +11,9 @@ use tokio::net::TcpStream;
 
 use crate::dispatch::{Context, Handle, Stream};
 use crate::run::block_on;
+
+/// For an address that is silent, where there is another to try.
+const PATIENCE: Duration = Duration::from_secs(3);
 
 impl Handle for Tunnel {
     fn handle(self, context: Context, stream: Stream<Self>) -> Result<()> {
@@ -37,8 +41,12 @@ fn resolve(Tunnel { host, port }: &Tunnel) -> io::Result<Vec<SocketAddr>> {
 /// The first address says best why none works: the others are often of a family without a route.
 async fn connect(addresses: &[SocketAddr]) -> io::Result<TcpStream> {
     let mut first_error = None;
-    for address in addresses {
-        match TcpStream::connect(address).await {
+    for (index, address) in addresses.iter().enumerate() {
+        let connected = tokio::select! {
+            connected = TcpStream::connect(address) => connected,
+            () = tokio::time::sleep(PATIENCE), if index + 1 < addresses.len() => Err(io::ErrorKind::TimedOut.into()),
+        };
+        match connected {
             Ok(socket) => return socket.set_nodelay(true).map(|()| socket),
             Err(error) => _ = first_error.get_or_insert(error),
         }

@@ -84,6 +84,18 @@ fn a_python_session_lasts_across_commands_and_connections() {
     debug("variables box --frame 9").refuses("debugger").says("no frame 9");
     debug("step box --out").ok().says("in <module>");
 
+    // The name now stands for another machine, which has no session and takes none away.
+    let elsewhere = lab.server("elsewhere", &Default::default());
+    lab.write(
+        "other_config",
+        format!(
+            "Host box\nPort {}\nHostKeyAlias elsewhere\nInclude {}",
+            elsewhere.port,
+            lab.ssh_config.display()
+        ),
+    );
+    debug("wait box --ssh-config ~/other_config").refuses("not-found");
+
     debug("break box:app/main.py:3").ok().says("main.py:3").says("main.py:8");
     debug("break box:app/mian.py:3").refuses("not-found");
     let stop = debug("continue box --json").ok().last_json();

@@ -52,7 +52,7 @@ fn pdf() -> Vec<u8> {
         "<</Type/Catalog/Pages 2 0 R>>".into(),
         "<</Type/Pages/Kids[3 0 R]/Count 1>>".into(),
         "<</Type/Page/Parent 2 0 R/Contents 4 0 R/Resources<</Font<</F 5 0 R>>/XObject<</X 6 0 R>>>>>>".into(),
-        stream("", "BT /F 9 Tf 9 99 Td [(Quar) 20 (terly) -300.5 (report)] TJ 0 -12 Td (Total: 7) Tj ET /X Do"),
+        stream("", "BT /F 9 Tf 9 99 Td [(Quar) 20 (terly) -300.5 (report)] TJ 0 -12 Td (Total:) Tj 99 0 Td (7) Tj ET /X Do"),
         "<</Type/Font/Subtype/Type1/BaseFont/Helvetica/Encoding/WinAnsiEncoding>>".into(),
         stream("/Subtype/Form", "/X Do"),
     ];
@@ -111,6 +111,8 @@ fn pages_come_as_text_with_the_targets_names() {
     ] {
         assert_eq!(fetch(&format!("/{path}")).refuses(code).stdout, "");
     }
+    lab.add_host("closed", &lab.remote, 1, "");
+    lab.ctl(&format!("--at closed fetch box {url}")).ok();
     lab.ctl("fetch box http://nowhere.test").refuses("network").says("cannot resolve nowhere.test");
     let closed = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     lab.ctl(&format!("fetch box {closed}")).refuses("network").says("Connection refused");

@@ -8,7 +8,7 @@ use super::record::Halt;
 use super::session::{Session, failed};
 use super::{Debugger, Stop};
 use crate::rules::Payload;
-use crate::{Location, ReadOptions, Result};
+use crate::{Code, Location, ReadOptions, Result};
 
 /// Lines of source on each side of a stop.
 const CONTEXT: u64 = 3;
@@ -77,7 +77,7 @@ impl Debugger {
     /// The calls of `thread`, or of the one that has stopped.
     pub async fn stack(&self, thread: Option<i64>) -> Result<Stack> {
         let session = &mut self.look().await?;
-        let thread = thread.unwrap_or(session.halt()?.thread);
+        let thread = thread.unwrap_or(session.thread().await?);
         let threads = session.send("threads", json!({})).await?;
         let mut frames: Vec<_> = frames(session, thread, MAX_FRAMES + 1)
             .await?
@@ -134,9 +134,14 @@ impl Debugger {
     pub(super) async fn describe(
         &self,
         session: &mut Session,
-        Halt { thread, reason, description }: Halt,
+        Halt { reason, description, .. }: Halt,
     ) -> Result<Stop> {
-        let frames = frames(session, thread, 20).await?;
+        let thread = session.thread().await?;
+        let frames = match frames(session, thread, 20).await {
+            // It is a stop all the same, from which the program can go on.
+            Err(refusal) if refusal.code() == Code::Debugger => Vec::new(),
+            frames => frames?,
+        };
         let mut stop = Stop {
             reason,
             description,
@@ -182,7 +187,7 @@ async fn frames(session: &mut Session, thread: i64, count: usize) -> Result<Vec<
 }
 
 async fn frame_id(session: &mut Session, number: usize) -> Result<Value> {
-    let thread = session.halt()?.thread;
+    let thread = session.thread().await?;
     let frame = frames(session, thread, number.min(i32::MAX as usize - 1) + 1)
         .await?
         .into_iter()

@@ -20,7 +20,7 @@ use session::Session;
 
 use crate::rules::{Act, Operation, Pass, Payload};
 use crate::site::Site;
-use crate::{Client, Code, Effect, JobId, Place, Result};
+use crate::{Client, Code, Place, Result};
 
 /// How long an adapter gets to end its program by itself.
 const FAREWELL: Duration = Duration::from_secs(2);
@@ -123,11 +123,11 @@ impl Debugger {
         };
         self.steer(Payload::Remark(command.into()), async |session| {
             // A stop that nobody has been told of yet must not be passed.
-            let known = session.store.update(|record| record.progress.halt.is_some())?;
+            let told = session.store.update(|record| record.progress.clone())?;
+            let is_known = told.halt.is_some() && told.resuming == session.progress.resuming;
             match (motion, session.halt()) {
                 (Motion::Pause, Err(running)) if running.code() == Code::Busy => {
-                    let thread =
-                        session.request("threads", json!({})).await?["threads"][0]["id"].take();
+                    let thread = session.first_thread().await?;
                     session.request(command, json!({ "threadId": thread })).await?;
                 }
                 (Motion::StepOver | Motion::StepInto | Motion::StepOut, Err(running))
@@ -135,18 +135,14 @@ impl Debugger {
                 {
                     return Err(running);
                 }
-                (_, Ok(halt)) if known && motion != Motion::Pause => {
-                    let number = session.send(command, json!({ "threadId": halt.thread })).await?;
-                    // Not at the answer, which may come after the next stop.
-                    session.progress.halt = None;
-                    session.store.update(|record| record.progress.halt = None)?;
+                (_, Ok(_)) if is_known && motion != Motion::Pause => {
+                    let thread = session.thread().await?;
+                    let number = session.send(command, json!({ "threadId": thread })).await?;
+                    session.progress.resuming = Some(number);
+                    session.store.update(|record| record.progress.resuming = Some(number))?;
                     if let Err(refusal) = session.answer(number).await
                         && !session.progress.has_ended
                     {
-                        let is_unmoved = refusal.effect() == Effect::NotApplied;
-                        session
-                            .store
-                            .update(|record| record.progress.halt = is_unmoved.then_some(halt))?;
                         return Err(refusal);
                     }
                 }
@@ -159,7 +155,18 @@ impl Debugger {
 
     /// Waits for at most `wait` until the program has stopped or ended.
     pub async fn wait(&self, wait: Duration) -> Result<DebugReport> {
-        self.report(&mut self.look().await?, wait).await
+        let session = &mut self.look().await?;
+        session.wait(wait, Session::is_at_rest).await?;
+        if !session.progress.has_ended {
+            return self.report(session, Duration::ZERO).await;
+        }
+        // Clearing the session ends whatever the program has left running.
+        let act = Act::on_job(Operation::Debug, session.site.clone(), &self.name);
+        self.client
+            .govern(act.with(Payload::Remark("stop".into())), |_| {
+                self.report(session, Duration::ZERO)
+            })
+            .await
     }
 
     /// Ends the program and its adapter with all their processes, and returns when they are gone.
@@ -198,9 +205,7 @@ impl Debugger {
     }
 
     async fn report(&self, session: &mut Session, wait: Duration) -> Result<DebugReport> {
-        session
-            .wait(wait, |session| session.progress.has_ended || session.progress.halt.is_some())
-            .await?;
+        session.wait(wait, Session::is_at_rest).await?;
         let state = match session.halt() {
             Ok(halt) => DebugState::Stopped(Box::new(self.describe(session, halt).await?)),
             Err(_) if session.progress.has_ended => {
@@ -229,6 +234,6 @@ impl Debugger {
     }
 
     fn store(&self, site: &Site) -> Store {
-        Store::new(&self.client.options().directories.state, &JobId::at(site, &self.name))
+        Store::new(&self.client, site, &self.name)
     }
 }

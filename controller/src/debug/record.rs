@@ -3,11 +3,12 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Code, Error, JobId, Result};
+use crate::site::Site;
+use crate::{Client, Code, Error, Result};
 
 const FORMAT: u32 = 1;
 
@@ -27,13 +28,15 @@ pub(super) struct Record {
 pub(super) struct Progress {
     pub(super) cursor: u64,
     pub(super) halt: Option<Halt>,
+    /// The request that is to end that halt. It may never have arrived.
+    pub(super) resuming: Option<u64>,
     pub(super) exit_code: Option<i64>,
     pub(super) has_ended: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Halt {
-    pub(super) thread: i64,
+    pub(super) thread: Option<i64>,
     pub(super) reason: String,
     pub(super) description: String,
 }
@@ -50,11 +53,13 @@ pub(super) struct Wanted {
 pub(super) struct Store(PathBuf);
 
 impl Store {
-    pub(super) fn new(state: &Path, id: &JobId) -> Self {
+    pub(super) fn new(client: &Client, site: &Site, name: &str) -> Self {
         Self(
-            state
-                .join("debug")
-                .join(format!("{:.32}.json", blake3::hash(id.to_string().as_bytes()).to_string())),
+            client
+                .options()
+                .directories
+                .state
+                .join(format!("debug/{}-{name}.json", site.machine_key())),
         )
     }
 

@@ -20,6 +20,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 const MAX_OUTPUT: usize = 1 << 20;
 
 pub(super) struct Session {
+    client: Client,
     pub(super) site: Site,
     pub(super) id: JobId,
     pub(super) store: Store,
@@ -39,7 +40,7 @@ impl Session {
     /// Takes in all that has happened since the last call. `site` must be ready for a change.
     pub(super) async fn open(client: &Client, site: Site, name: &str) -> Result<Self> {
         let id = JobId::at(&site, name);
-        let store = Store::new(&client.options().directories.state, &id);
+        let store = Store::new(client, &site, name);
         let record = store.update(|record| record.clone())?;
         let options = LogOptions {
             start: LogStart::Cursor(record.progress.cursor),
@@ -60,6 +61,7 @@ impl Session {
         };
         let (is_initialized, input, unread, answers, output, dropped) = Default::default();
         let mut session = Self {
+            client: client.clone(),
             site,
             id,
             store,
@@ -86,6 +88,9 @@ impl Session {
         let message = framing::encode(
             &json!({ "seq": number, "type": "request", "command": command, "arguments": arguments }),
         );
+        if self.site.connection.has_ended() {
+            (self.site, self.input) = (self.client.revive(&self.site).await?, None);
+        }
         let input = match &mut self.input {
             Some(input) => input,
             None => {
@@ -93,7 +98,7 @@ impl Session {
             }
         };
         for chunk in message.chunks(CHUNK) {
-            // If the adapter has ended, its log says so.
+            // The wait for its answer meets any failure.
             input.input.send(&JobInput::Bytes(chunk.into())).await.ok();
         }
         self.answers.insert(number, None);
@@ -126,7 +131,25 @@ impl Session {
 
     /// Waits for something that the adapter owes.
     pub(super) async fn expect(&mut self, has_come: impl Fn(&Self) -> bool) -> Result<()> {
-        let error = match self.wait(PATIENCE, &has_come).await? {
+        let mut input = self.input.take();
+        // An adapter that has ended takes no input either, but its log says more.
+        let undelivered = async {
+            if let Some(input) = &mut input
+                && let Err(cause) = input.reply.wait().await
+            {
+                if cause.code == Code::InputClosed {
+                    tokio::time::sleep(Duration::from_secs(1)).await;
+                }
+                return cause;
+            }
+            std::future::pending().await
+        };
+        let has_ended = tokio::select! {
+            has_ended = self.wait(PATIENCE, &has_come) => has_ended?,
+            cause = undelivered => return Err(self.site.error(cause).with_hint("`debug wait` says where the program stands")),
+        };
+        self.input = input;
+        let error = match has_ended {
             _ if has_come(self) => return Ok(()),
             true => failed(&format!(
                 "the debug adapter has ended: {:.1000}",
@@ -193,22 +216,33 @@ impl Session {
             Some("output") if ["stdout", "stderr", "important"].contains(&text("category")) => {
                 self.print(text("output").as_bytes())
             }
-            Some("stopped") if progress.halt.is_none() || body["threadCausedFocus"] == true => {
+            // A request's answer may come after the stop that it leads to.
+            Some("stopped")
+                if progress.halt.is_none()
+                    || progress.resuming.is_some()
+                    || body["threadCausedFocus"] == true =>
+            {
+                progress.resuming = None;
                 let details: Vec<_> = [text("text"), text("description")]
                     .into_iter()
                     .filter(|detail| !detail.is_empty())
                     .collect();
                 progress.halt = Some(Halt {
-                    thread: body["threadId"].as_i64().unwrap_or_default(),
+                    thread: body["threadId"].as_i64(),
                     reason: text("reason").into(),
                     description: details.join(": "),
                 });
             }
-            Some("continued") => progress.halt = None,
+            Some("continued") => (progress.halt, progress.resuming) = (None, None),
             Some("exited") => progress.exit_code = body["exitCode"].as_i64(),
             Some("terminated") => progress.has_ended = true,
             Some(_) => {}
             None => {
+                if progress.resuming.take_if(|number| message["request_seq"] == *number).is_some()
+                    && message["success"] == true
+                {
+                    progress.halt = None;
+                }
                 if let Some(answer) =
                     message["request_seq"].as_u64().and_then(|number| self.answers.get_mut(&number))
                 {
@@ -237,6 +271,24 @@ impl Session {
         });
         saved.or_else(|error| if self.progress.has_ended { Ok(()) } else { Err(error) })?;
         Ok((std::mem::take(&mut self.output), std::mem::take(&mut self.dropped)))
+    }
+
+    pub(super) fn is_at_rest(&self) -> bool {
+        self.progress.has_ended || self.progress.halt.is_some()
+    }
+
+    /// The thread that has stopped, or any where the adapter has named none.
+    pub(super) async fn thread(&mut self) -> Result<i64> {
+        match self.halt()?.thread {
+            Some(thread) => Ok(thread),
+            None => self.first_thread().await,
+        }
+    }
+
+    pub(super) async fn first_thread(&mut self) -> Result<i64> {
+        Ok(self.request("threads", json!({})).await?["threads"][0]["id"]
+            .as_i64()
+            .unwrap_or_default())
     }
 
     /// Where the program has stopped.

@@ -70,6 +70,10 @@ impl Client {
     /// # Ok(()) }
     /// ```
     pub async fn outline(&self, place: &Place, language: Option<&str>) -> Result<Outline> {
+        if place.is_page() {
+            return Err(Error::new(Code::WrongKind, "a page has no outline")
+                .with_hint("read it, or search it"));
+        }
         let named = language.map(language::named).transpose()?;
         let language = move |file: &Location| named.map_or_else(|| language::of(file), Ok);
         // The rules are compiled while the file is on its way.

@@ -115,8 +115,12 @@ fn splices(
             template.used_vars().is_subset(&reading.pattern.defined_vars()),
         ))
     })?;
-    let mut result = Vec::new();
+    let mut result = Vec::<Splice>::new();
     for (range, text, is_bound) in splices.into_iter().flatten() {
+        // A script may lie inside a match of the HTML around it.
+        if result.last().is_some_and(|last| (range.start as u64) < last.offset + last.remove) {
+            continue;
+        }
         if matches!(source.bytes, Cow::Owned(_)) {
             return Err(refuse("it is UTF-16"));
         } else if bytes[range.clone()] != source.text.as_bytes()[range.clone()] {

@@ -8,6 +8,7 @@ use html5ever::tendril::TendrilSink;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
+use super::{MAX_BODY, too_large};
 use crate::{Code, Error, Result};
 
 /// Paragraphs stay on one line each, where a search finds them.
@@ -60,7 +61,7 @@ struct Survey {
 impl Survey {
     /// Also takes out what a browser would not show, and makes links absolute.
     fn of(tree: &RcDom, url: &str) -> Result<Self> {
-        let (mut survey, mut base) = (Self::default(), Url::parse(url).ok());
+        let (mut survey, mut base, mut link_bytes) = (Self::default(), Url::parse(url).ok(), 0);
         let mut open: Vec<(Handle, usize)> = vec![(tree.document.clone(), 0)];
         while let Some((node, depth)) = open.pop() {
             if depth > MAX_DEPTH {
@@ -87,7 +88,13 @@ impl Survey {
                             survey.declare(label)
                         }
                         ("base", "href") => base = absolute(),
+                        // Cells are stacked anyway, and each that is spanned would take memory.
+                        (_, "rowspan" | "colspan") => attribute.value = "1".into(),
                         ("a", "href") if let Some(link) = absolute() => {
+                            link_bytes += link.as_str().len();
+                            if link_bytes > MAX_BODY {
+                                return Err(too_large("the list of the page's links"));
+                            }
                             attribute.value = link.as_str().into()
                         }
                         _ => {}
@@ -146,6 +153,16 @@ mod tests {
     fn text_is_in_its_declared_character_set_with_absolute_links() {
         let (text, _) = read(b"<meta charset=latin1><h1>Caf\xe9</h1><a href=../d>on</a>").unwrap();
         assert_eq!(text, "# Café\n\n[on][1]\n\n[1]: http://a.test/d\n");
+    }
+
+    #[test]
+    fn a_small_page_does_not_become_a_huge_one() {
+        let links =
+            format!("<base href=/{}>{}", "x".repeat(100_000), "<a href=#>x</a>".repeat(1000));
+        assert_eq!(read(links.as_bytes()).unwrap_err().code(), Code::TooLarge);
+        let table =
+            format!("<table><tr>{}{}", "<td rowspan=99999>x".repeat(3000), "<tr>".repeat(3000));
+        assert_eq!(read(table.as_bytes()).unwrap().0.matches('x').count(), 3000);
     }
 
     #[test]

@@ -201,7 +201,9 @@ async fn read(page: Page, charset: Option<&'static encoding_rs::Encoding>) -> Re
             kind if page.is_rendered || matches!(kind, "text/html" | "application/xhtml+xml") => {
                 html::text(&page.content, charset, &page.url, abandoned)?
             }
-            _ if page.content.starts_with(b"%PDF-") => (pdf::text(&page.content)?, false),
+            _ if page.content.starts_with(b"%PDF-") => {
+                (pdf::text(&page.content, abandoned)?, false)
+            }
             kind => match charset.unwrap_or(encoding_rs::UTF_8).decode(&page.content).0 {
                 text if !text.contains('\0') => (text.into_owned(), false),
                 _ => {

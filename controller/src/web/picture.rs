@@ -118,6 +118,13 @@ impl Client {
 
 async fn capture(browser: &mut Browser, options: &ScreenshotOptions) -> Result<Vec<u8>> {
     let Region { x, y, width, height } = options.region();
+    let mut corner = [json!(x), json!(y)];
+    if options.region.is_none() {
+        // The window may have scrolled, as to a URL's fragment.
+        let window = &browser.call("Page.getLayoutMetrics", json!({})).await?["cssVisualViewport"];
+        corner = ["pageX", "pageY"].map(|name| window[name].clone());
+    }
+    let [x, y] = corner;
     let clip = json!({ "x": x, "y": y, "width": width, "height": height, "scale": options.scale });
     let answer = browser
         .call(

@@ -38,7 +38,7 @@ impl Surroundings {
 
     pub(super) fn proxy_for(&self, url: &Url) -> Result<Option<Proxy>> {
         let setting = if url.scheme() == "https" { &self.https_proxy } else { &self.http_proxy };
-        if setting.is_empty() || super::is_loopback(url) {
+        if setting.is_empty() || super::is_loopback(url) || is_exempt(url, &self.no_proxy) {
             return Ok(None);
         }
         // The setting may hold a password, so no message repeats it.
@@ -46,25 +46,8 @@ impl Surroundings {
             Error::new(Code::Network, format!("the target's {}_proxy {why}", url.scheme()))
                 .with_hint("set it to http://HOST:PORT, or name the host in no_proxy")
         };
-        let named = Proxy::new(setting).map_err(|_| unusable("is no URL"))?;
-        let mut proxy = Proxy::builder(named.protocol()).host(named.host()).port(named.port());
-        if let Some(name) = named.username() {
-            proxy = proxy.username(name);
-        }
-        if let Some(password) = named.password() {
-            proxy = proxy.password(password);
-        }
-        for name in self
-            .no_proxy
-            .split([',', ' '])
-            .map(|name| name.trim_start_matches("*.").trim_start_matches('.'))
-            .filter(|name| !name.is_empty())
-        {
-            proxy = proxy.no_proxy(name).no_proxy(&format!(".{name}"));
-        }
-        let proxy = proxy.build().map_err(|_| unusable("is no URL"))?;
+        let proxy = Proxy::new(setting).map_err(|_| unusable("is no URL"))?;
         match proxy.protocol() {
-            _ if url.as_str().parse().is_ok_and(|uri| proxy.is_no_proxy(&uri)) => Ok(None),
             ureq::ProxyProtocol::Http | ureq::ProxyProtocol::Https => Ok(Some(proxy)),
             _ => Err(unusable("is a SOCKS proxy, which only rendering can use")),
         }
@@ -82,5 +65,37 @@ impl Surroundings {
             }
             false => Ok(roots.into()),
         }
+    }
+}
+
+/// As curl reads `no_proxy`: a name stands for those below it too, and an address may be a range.
+fn is_exempt(url: &Url, no_proxy: &str) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    no_proxy.to_lowercase().split([',', ' ']).filter(|entry| !entry.is_empty()).any(|entry| {
+        let name = entry.trim_start_matches(['*', '.', '[']).trim_end_matches(']');
+        match host.parse::<std::net::IpAddr>() {
+            _ if entry == "*" || name == host => true,
+            Ok(address) => {
+                entry.parse::<ipnet::IpNet>().is_ok_and(|range| range.contains(&address))
+            }
+            Err(_) => host.strip_suffix(name).is_some_and(|start| start.ends_with('.')),
+        }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn no_proxy_takes_names_and_ranges() {
+        let is_exempt = |host| {
+            super::is_exempt(
+                &format!("http://{host}").parse().unwrap(),
+                "A.test, .b.test,10.0.0.0/8,fd00::1",
+            )
+        };
+        assert!(
+            ["a.test", "x.a.test:80", "b.test", "10.1.2.3", "[fd00::1]"].into_iter().all(is_exempt)
+        );
+        assert!(!["xa.test", "test", "11.1.2.3"].into_iter().any(is_exempt));
     }
 }

@@ -6,7 +6,7 @@ use anstyle::Style;
 use serde_json::{Value, json};
 
 use super::run_options::parse_seconds;
-use super::{Context, Failure, Outcome, Status, working_directory};
+use super::{Context, Failure, Outcome, Status, machine};
 use crate::cli::mcp::MAX_IMAGE;
 use crate::cli::output::{Output, escape, set_text};
 use crate::{Code, Error, Page, Place, Reading, Region, ScreenshotOptions, WriteOptions};
@@ -89,7 +89,7 @@ impl Fetch {
             .pop()
             .and_then(|url| url.into_string().ok())
             .ok_or_else(|| Error::invalid("the URL is not UTF-8"))?;
-        let place = working_directory(self.words.first(), &context.client)?;
+        let place = machine(self.words.first(), &context.client)?;
         let page = if self.file.is_some() || self.inline {
             self.take_pictures(&place, &url, context).await?
         } else {

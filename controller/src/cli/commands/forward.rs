@@ -2,7 +2,7 @@ use std::ffi::OsString;
 
 use serde_json::json;
 
-use super::{Context, Outcome, working_directory};
+use super::{Context, Outcome, machine};
 use crate::Error;
 
 /// Carry a port on this machine's loopback to a port on the target, until interrupted
@@ -37,7 +37,7 @@ impl Forward {
                 .with_hint("write 3000, or 8080:3000 for the local port 8080")
         };
         let (local, port) = ports.to_str().and_then(parse_ports).ok_or_else(no_port)?;
-        let place = working_directory(self.words.first(), client)?;
+        let place = machine(self.words.first(), client)?;
         let mut forward = client.forward(&place, local, (&self.host, port)).await?;
         let address = forward.local_address();
         output

@@ -197,3 +197,8 @@ fn working_directory(text: Option<&OsString>, client: &Client) -> Result<Place, 
             .with_hint("name a target, or `.` for this machine")),
     }
 }
+
+/// A machine to work on. A bare name is a target even under `--at`, since no path would mean anything.
+fn machine(text: Option<&OsString>, client: &Client) -> Result<Place, Error> {
+    if text.is_some() { target(text) } else { working_directory(None, client) }
+}

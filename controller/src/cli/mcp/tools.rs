@@ -7,7 +7,7 @@ pub(super) type Facts = &'static [(&'static str, &'static str)];
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Nature {
     Reads,
-    /// It reads from other machines too.
+    /// It can read web pages too.
     Browses,
     /// It changes something, and loses nothing.
     Keeps,
@@ -81,7 +81,7 @@ const TOOL: Tool = Tool {
 
 const PLACE: Parameter = arg("place").required();
 const DIRECTORY: Parameter = arg("place").help("Default: the workspace");
-const TARGET: Parameter = arg("place").help("ID: if there are several targets");
+const TARGET: Parameter = arg("place").help("The target, if there are several");
 const SOURCES: Parameter = arg("sources").of("places").help("").required();
 const DESTINATION: Parameter =
     arg("destination").of("places").single().required().help(
@@ -97,7 +97,7 @@ pub(super) const TOOLS: &[Tool] = &[
     Tool { name: "targets", nature: Nature::Reads, about: "List the remote machines and their workspaces", ..TOOL },
     Tool {
         name: "read",
-        nature: Nature::Reads,
+        nature: Nature::Browses,
         about: "Read remote files with numbered lines, or images. Also reads an OUTPUT#… that was cut",
         parameters: &[arg("places").help("Up to 20 files").required(), arg("offset"), arg("limit"), arg("raw")],
         ..TOOL
@@ -105,7 +105,7 @@ pub(super) const TOOLS: &[Tool] = &[
     Tool { name: "list", nature: Nature::Reads, parameters: &[DIRECTORY, arg("depth"), arg("long")], ..TOOL },
     Tool {
         name: "search",
-        nature: Nature::Reads,
+        nature: Nature::Browses,
         about: "Search remote files as ripgrep does, with smart case. Gives a SEARCH#… selection for edit",
         parameters: &[
             arg("query").of("words").single().required().help(

@@ -10,23 +10,23 @@ const STRUCTURE: Row = Row { runs: 5, verify: "same_lines", ..ROW };
 
 pub const ROWS: &[Row] = &[
     Row {
-        name: "ast: Linux, a rare call",
-        ctl: "ctl search 'ast:tcp_rcv_established($A, $B);' $H:$LINUX",
-        library: call!(|b| search(b, "tcp_rcv_established($A, $B);", "$H:$LINUX").await?),
+        name: "ast: net, a rare call",
+        ctl: "ctl search 'ast:tcp_rcv_established($A, $B);' $H:$LINUX/net",
+        library: call!(|b| search(b, "tcp_rcv_established($A, $B);", "$H:$LINUX/net").await?),
         peers: &[(
             "ssh ast-grep",
-            r#"$SSH $H "ast-grep run -p 'tcp_rcv_established(\$A, \$B);' $LINUX""#,
+            r#"$SSH $H "ast-grep run -l c -p 'tcp_rcv_established(\$A, \$B);' $LINUX/net""#,
         )],
         ..STRUCTURE
     },
     Row {
-        name: "ast: Linux, a call with a rare argument",
+        name: "ast: fs, a call with a rare argument",
         runs: 3,
-        ctl: "ctl search 'ast:$P = kmalloc(PATH_MAX, $F)' $H:$LINUX",
-        library: call!(|b| search(b, "$P = kmalloc(PATH_MAX, $F)", "$H:$LINUX").await?),
+        ctl: "ctl search 'ast:$P = kmalloc(PATH_MAX, $F)' $H:$LINUX/fs",
+        library: call!(|b| search(b, "$P = kmalloc(PATH_MAX, $F)", "$H:$LINUX/fs").await?),
         peers: &[(
             "ssh ast-grep",
-            r#"$SSH $H "ast-grep run -p '\$P = kmalloc(PATH_MAX, \$F)' $LINUX""#,
+            r#"$SSH $H "ast-grep run -l c -p '\$P = kmalloc(PATH_MAX, \$F)' $LINUX/fs""#,
         )],
         ..STRUCTURE
     },
@@ -37,7 +37,7 @@ pub const ROWS: &[Row] = &[
         library: call!(|b| search(b, "return $A ? $B : $C;", "$H:$LINUX/kernel").await?),
         peers: &[(
             "ssh ast-grep",
-            r#"$SSH $H "ast-grep run -p 'return \$A ? \$B : \$C;' $LINUX/kernel""#,
+            r#"$SSH $H "ast-grep run -l c -p 'return \$A ? \$B : \$C;' $LINUX/kernel""#,
         )],
         ..STRUCTURE
     },

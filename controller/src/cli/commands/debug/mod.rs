@@ -6,7 +6,7 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use super::run_options::{parse_seconds, parse_variable};
-use super::{Context, Outcome, Status, working_directory};
+use super::{Context, Outcome, Status, machine, working_directory};
 use crate::{Breakpoint, Client, Debugger, Error, Launch, Motion, Place, Result};
 
 /// Debug a program on the target, with debugpy or lldb
@@ -136,7 +136,9 @@ pub(in crate::cli) struct Waiting {
 
 impl Session {
     fn open(&self, client: &Client) -> Result<Debugger> {
-        client.debugger(&working_directory(self.place.as_ref(), client)?, &self.name)
+        // A model names the directory that it launched in.
+        let place = if client.options().is_agent { working_directory } else { machine };
+        client.debugger(&place(self.place.as_ref(), client)?, &self.name)
     }
 }
 
@@ -193,7 +195,10 @@ impl Debug {
                     environment: environment.iter().map(variable).collect::<Result<_>>()?,
                     breakpoints,
                 };
-                view::report(&session.open(client)?.launch(&launch, timeout).await?, output)
+                view::report(
+                    &client.debugger(&directory, &session.name)?.launch(&launch, timeout).await?,
+                    output,
+                )
             }
             Self::Break { breakpoints, remove, name } => {
                 let breakpoints: Vec<_> = breakpoints

@@ -1,9 +1,15 @@
 //! A PDF's text. The library's own extraction has no line breaks, and passes over forms.
 
-use std::collections::HashMap;
+mod font;
 
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use font::Font;
 use lopdf::content::Content;
-use lopdf::{Dictionary, Document, Encoding, LoadOptions, Object};
+use lopdf::{Dictionary, Document, LoadOptions, Object};
+
+use tokio_util::sync::CancellationToken;
 
 use super::{MAX_BODY, too_large};
 use crate::{Code, Error, Result};
@@ -17,14 +23,24 @@ const MAX_NESTING: usize = 8;
 /// A wider gap than this, in thousandths of the font's size, is a space.
 const WORD_GAP: f32 = 180.0;
 
-pub(super) fn text(bytes: &[u8]) -> Result<String> {
+/// How many fonts and graphics states are kept at a time.
+const MAX_KEPT: usize = 64;
+
+pub(super) fn text(bytes: &[u8], abandoned: &CancellationToken) -> Result<String> {
     let unreadable = |error| {
         Error::new(Code::WrongKind, format!("the PDF cannot be read: {error}"))
             .with_hint("raw gives its bytes")
     };
     let options = LoadOptions { max_decompressed_size: Some(MAX_BODY), ..Default::default() };
     let document = &Document::load_mem_with_options(bytes, options).map_err(unreadable)?;
-    let mut reader = Reader { document, text: String::new(), budget: BUDGET, height: 0.0 };
+    let mut reader = Reader {
+        document,
+        abandoned,
+        fonts: HashMap::new(),
+        text: String::new(),
+        budget: BUDGET,
+        end: (0.0, 0.0),
+    };
     for page in document.page_iter() {
         let (own, inherited) = document.get_page_resources(page).map_err(unreadable)?;
         let resources: Vec<_> = own
@@ -32,7 +48,7 @@ pub(super) fn text(bytes: &[u8]) -> Result<String> {
             .chain(inherited.iter().filter_map(|id| document.get_dictionary(*id).ok()))
             .collect();
         let content = document.get_page_content_with_limit(page, MAX_BODY).map_err(unreadable)?;
-        reader.read(&content, &resources, 0).map_err(unreadable)?;
+        reader.read(&content, &resources, Matrix::default(), 0).map_err(unreadable)?;
         if reader.is_spent() {
             return Err(too_large("the PDF's content"));
         }
@@ -45,17 +61,37 @@ pub(super) fn text(bytes: &[u8]) -> Result<String> {
     }
 }
 
+/// A scale and a shift along each axis. Text that is turned is read as if it were not.
+#[derive(Clone, Copy)]
+struct Matrix([f32; 4]);
+
+impl Default for Matrix {
+    fn default() -> Self {
+        Self([1.0, 1.0, 0.0, 0.0])
+    }
+}
+
+impl Matrix {
+    /// `inner`, within this one.
+    fn times(self, Self(inner): Self) -> Self {
+        let [across, up, x, y] = self.0;
+        Self([across * inner[0], up * inner[1], x + across * inner[2], y + up * inner[3]])
+    }
+}
+
 struct Reader<'a> {
     document: &'a Document,
+    abandoned: &'a CancellationToken,
+    fonts: HashMap<*const Dictionary, Option<Rc<Font<'a>>>>,
     text: String,
     budget: usize,
-    /// Where on the page the latest text stands.
-    height: f32,
+    /// Where on the page the latest text has ended.
+    end: (f32, f32),
 }
 
 impl<'a> Reader<'a> {
     fn is_spent(&self) -> bool {
-        self.budget == 0 || self.text.len() > MAX_BODY
+        self.budget == 0 || self.text.len() > MAX_BODY || self.abandoned.is_cancelled()
     }
 
     fn separate(&mut self, separator: char) {
@@ -80,15 +116,29 @@ impl<'a> Reader<'a> {
         resources.iter().find_map(|table| find(table).ok())
     }
 
+    fn font(&mut self, resources: &[&'a Dictionary], name: &Object) -> Option<Rc<Font<'a>>> {
+        let font = self.resource(resources, b"Font", name)?.as_dict().ok()?;
+        if self.fonts.len() >= MAX_KEPT {
+            self.fonts.clear();
+        }
+        self.fonts
+            .entry(font)
+            .or_insert_with(|| Font::new(font, self.document).map(Rc::new))
+            .clone()
+    }
+
     fn read(
         &mut self,
         content: &[u8],
         resources: &[&'a Dictionary],
+        mut page: Matrix,
         depth: usize,
     ) -> lopdf::Result<()> {
         self.budget = self.budget.saturating_sub(content.len() + 1024);
-        let (mut fonts, mut font, mut height) = (HashMap::new(), None, 0.0);
-        for operation in Content::decode(content)?.operations {
+        let (mut font, mut size, mut spacing) = (None, 0.0, 0.0);
+        let (mut line, mut saved, mut has_moved) = (Matrix::default(), Vec::new(), false);
+        for operation in Content::decode_iter(content) {
+            let operation = operation?;
             let number = |index: usize| {
                 operation
                     .operands
@@ -96,32 +146,36 @@ impl<'a> Reader<'a> {
                     .and_then(|operand| operand.as_float().ok())
                     .unwrap_or(0.0)
             };
+            let matrix = || Matrix([0, 3, 4, 5].map(number));
             match (&*operation.operator, &operation.operands[..]) {
                 _ if self.is_spent() => break,
-                ("BT", _) => height = 0.0,
-                ("Tm", _) => height = number(5),
-                ("Td" | "TD", _) => height += number(1),
-                ("T*", _) => self.separate('\n'),
-                ("Tf", [name, ..]) => {
-                    let found = self
-                        .resource(resources, b"Font", name)
-                        .and_then(|font| font.as_dict().ok());
-                    font = found.map(std::ptr::from_ref);
-                    if let Some((found, key)) = found.zip(font) {
-                        fonts.entry(key).or_insert_with(|| {
-                            found.get_font_encoding_with_limit(self.document, MAX_BODY).ok()
-                        });
-                    }
+                ("q", _) if saved.len() < MAX_KEPT => saved.push(page),
+                ("Q", _) => page = saved.pop().unwrap_or(page),
+                ("cm", _) => page = page.times(matrix()),
+                ("BT", _) => (line, has_moved) = (Matrix::default(), true),
+                ("Tm", _) => (line, has_moved) = (matrix(), true),
+                ("Td" | "TD", _) => {
+                    (line, has_moved) = (line.times(Matrix([1.0, 1.0, number(0), number(1)])), true)
                 }
+                ("Tc", _) => spacing = number(0),
+                ("T*", _) => self.separate('\n'),
+                ("Tf", [name, ..]) => (font, size) = (self.font(resources, name), number(1)),
                 (operator @ ("Tj" | "TJ" | "'" | "\""), [.., shown]) => {
-                    if (std::mem::replace(&mut self.height, height) - height).abs() > 1.0
+                    let Matrix([across, up, x, y]) = page.times(line);
+                    let unit = (size * across).abs() / 1000.0;
+                    // Less is a superscript or the like.
+                    if (y - self.end.1).abs() > (size * up).abs() / 2.0
                         || !operator.starts_with('T')
                     {
                         self.separate('\n');
+                    } else if has_moved && (x - self.end.0) / unit > WORD_GAP {
+                        self.separate(' ');
                     }
-                    if let Some(encoding) = font.and_then(|font| fonts[&font].as_ref()) {
-                        self.show(shown, encoding);
-                    }
+                    let start = if std::mem::take(&mut has_moved) { x } else { self.end.0 };
+                    let width = font
+                        .as_ref()
+                        .map_or(0.0, |font| self.show(shown, font, spacing / size * 1000.0));
+                    self.end = (start + width * unit, y);
                 }
                 ("Do", [name]) if depth < MAX_NESTING => {
                     let form = self
@@ -142,6 +196,7 @@ impl<'a> Reader<'a> {
                         self.read(
                             &form.get_plain_content_with_limit(MAX_BODY)?,
                             &resources,
+                            page,
                             depth + 1,
                         )?;
                     }
@@ -152,16 +207,25 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    fn show(&mut self, shown: &Object, encoding: &Encoding) {
+    /// Returns its width.
+    fn show(&mut self, shown: &Object, font: &Font, spacing: f32) -> f32 {
+        let mut width = 0.0;
         for piece in shown.as_array().map_or(std::slice::from_ref(shown), Vec::as_slice) {
-            match piece {
-                Object::String(bytes, _) => {
-                    self.text += &Document::decode_text(encoding, bytes)
-                        .unwrap_or(char::REPLACEMENT_CHARACTER.into())
+            match (piece, piece.as_float()) {
+                _ if self.is_spent() => break,
+                (Object::String(bytes, _), _) => {
+                    self.text += &font.text(bytes);
+                    width += font.width(bytes, spacing);
                 }
-                gap if gap.as_float().is_ok_and(|gap| -gap > WORD_GAP) => self.separate(' '),
+                (_, Ok(back)) => {
+                    width -= back;
+                    if -back > WORD_GAP {
+                        self.separate(' ');
+                    }
+                }
                 _ => {}
             }
         }
+        width
     }
 }
