@@ -190,6 +190,6 @@ mod without_processes {
 
     refuse!(
         Processes, Run, Steer, StartJob, Jobs, WatchJob, JobScreen, SendToJob, StopJob, RemoveJob,
-        Settle
+        Settle, Tunnel
     );
 }

@@ -10,6 +10,10 @@ const MAX_MAP: usize = 4 << 20;
 /// For a font that gives no widths, as the standard ones need not.
 const USUAL_WIDTH: f32 = 500.0;
 
+/// Nobody searches for these.
+const LIGATURES: [(char, &str); 5] =
+    [('ﬀ', "ff"), ('ﬁ', "fi"), ('ﬂ', "fl"), ('ﬃ', "ffi"), ('ﬄ', "ffl")];
+
 pub(super) struct Font<'a> {
     encoding: Encoding<'a>,
     code_length: usize,
@@ -64,7 +68,11 @@ impl<'a> Font<'a> {
     }
 
     pub(super) fn text(&self, bytes: &[u8]) -> String {
-        Document::decode_text(&self.encoding, bytes).unwrap_or(char::REPLACEMENT_CHARACTER.into())
+        let text = Document::decode_text(&self.encoding, bytes)
+            .unwrap_or(char::REPLACEMENT_CHARACTER.into());
+        LIGATURES.iter().fold(text, |text, (one, letters)| {
+            if text.contains(*one) { text.replace(*one, letters) } else { text }
+        })
     }
 
     /// In thousandths of the font's size, with `spacing` after each code.
