@@ -103,13 +103,18 @@ impl Toolchain {
             let python = zigbuild.with_file_name("python3");
             command.envs(python.exists().then_some(("CARGO_ZIGBUILD_PYTHON_PATH", python)));
             if let Some(source) = std_source {
-                command.arg("-Zbuild-std=std,panic_unwind");
+                // Without backtraces, which a stripped helper could not name anyway.
+                command.args(["-Zbuild-std=std,panic_unwind", "-Zbuild-std-features=panic-unwind"]);
                 command.env("RUSTC_BOOTSTRAP", "1").env("__CARGO_TESTS_ONLY_SRC_ROOT", source);
                 flags += " -C link-self-contained=no";
             }
         } else {
             command.arg("build");
         }
+        // No link is slow enough for these strategies of zstd.
+        let unused = ["BTLAZY2", "BTOPT", "BTULTRA"]
+            .map(|name| format!("-DZSTD_EXCLUDE_{name}_BLOCK_COMPRESSOR"));
+        command.env(format!("CFLAGS_{}", self.triple().replace('-', "_")), unused.join(" "));
         command.args(["--target", &self.triple()]).env("RUSTFLAGS", flags);
         Ok(command)
     }

@@ -36,6 +36,8 @@ pub(crate) struct Account {
     pub(crate) login: crate::run::LoginEnvironment,
     #[cfg(target_os = "linux")]
     pub(crate) keepers: crate::run::Keepers,
+    #[cfg(target_os = "linux")]
+    pub(crate) indexes: crate::search::Indexes,
 }
 
 impl Account {
@@ -59,6 +61,8 @@ impl Account {
             login: Default::default(),
             #[cfg(target_os = "linux")]
             keepers: Default::default(),
+            #[cfg(target_os = "linux")]
+            indexes: Default::default(),
         }
     }
 

@@ -42,7 +42,7 @@ impl Budget {
 }
 
 /// What is `held` already is no longer available, and still counts as room.
-fn limit(held: u64) -> u64 {
+pub(crate) fn limit(held: u64) -> u64 {
     let resident = capacity().map(|memory| memory.total.min(memory.available + held) / 4 * 3);
     // Address space also goes to code, stacks and what the allocator only reserves.
     let mapped = [Resource::RLIMIT_AS, Resource::RLIMIT_DATA]

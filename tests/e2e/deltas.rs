@@ -78,7 +78,7 @@ fn a_remembered_digest_saves_the_reading_and_hides_no_change() {
     let open =
         |name| std::fs::File::options().read(true).write(true).open(lab.remote.path(name)).unwrap();
     // A page that is dirty already can be written to without any time changing.
-    let mut mapping = memmap2::MmapRaw::map_raw(&open("d/mapped")).map(Mapping).unwrap();
+    let mut mapping = crate::Mapping::of(&open("d/mapped"));
     mapping.flip();
     mapping.flip();
     std::thread::sleep(std::time::Duration::from_millis(3100));
@@ -113,14 +113,4 @@ fn this_machine_keeps_its_digests_between_commands() {
         touch -r d/f then; echo forged | dd of=d/f conv=notrunc; touch -r then d/f; copy"#;
     lab.ctl("stat box:").ok();
     Run::of(lab.command("unshare").args(["--mount", "sh", "-ec", script])).ok().says("1 replaced");
-}
-
-struct Mapping(memmap2::MmapRaw);
-
-impl Mapping {
-    #[allow(unsafe_code)]
-    fn flip(&mut self) {
-        // SAFETY: The file is not empty, and nothing shortens it.
-        unsafe { self.0.as_mut_ptr().write_volatile(!self.0.as_ptr().read_volatile()) }
-    }
 }

@@ -17,6 +17,7 @@ mod files;
 mod git;
 mod git_model;
 mod holder;
+mod indexing;
 mod interruption;
 mod jobs;
 mod library;
@@ -90,4 +91,20 @@ fn parent_of(pid: u64) -> Option<(u64, String)> {
     let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
     let parent = stat.rsplit_once(") ")?.1.split(' ').nth(1)?.parse().ok()?;
     Some((parent, std::fs::read_to_string(format!("/proc/{parent}/comm")).ok()?.trim().into()))
+}
+
+/// A file that is written to without any system call.
+struct Mapping(memmap2::MmapRaw);
+
+impl Mapping {
+    fn of(file: &std::fs::File) -> Self {
+        Self(memmap2::MmapRaw::map_raw(file).unwrap())
+    }
+
+    /// Inverts the first byte.
+    #[allow(unsafe_code)]
+    fn flip(&mut self) {
+        // SAFETY: The file is not empty, and nothing shortens it.
+        unsafe { self.0.as_mut_ptr().write_volatile(!self.0.as_ptr().read_volatile()) }
+    }
 }

@@ -154,6 +154,8 @@ impl Scan {
         self.summary.results = self.summary.results.saturating_add(part.results);
         self.summary.files_searched =
             self.summary.files_searched.saturating_add(part.files_searched);
+        self.summary.files_ruled_out =
+            self.summary.files_ruled_out.saturating_add(part.files_ruled_out);
         self.summary.cut |= part.cut;
     }
 }

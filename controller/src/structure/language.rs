@@ -48,6 +48,10 @@ pub(super) fn embeds(outer: SupportLang, inner: SupportLang) -> bool {
         .is_some_and(|names| names.iter().any(|name| find(name) == Some(inner)))
 }
 
+pub(super) fn spells_keywords_one_way(language: SupportLang) -> bool {
+    matches!(language, C | Cpp | CSharp | Go | Java | JavaScript | Python | Rust | Tsx | TypeScript)
+}
+
 /// Of the files in which there can be code of `language`.
 pub(super) fn extensions(language: SupportLang) -> Vec<String> {
     let own = |language: SupportLang| {

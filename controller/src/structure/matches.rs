@@ -70,7 +70,8 @@ impl Matches {
                 Some(Ok(matched)) => matched.into_iter().for_each(|matched| self.report(matched)),
                 Some(Err(note)) => self.ready.push_back(SearchItem::Note(note)),
                 None => {
-                    self.summary.files_searched = parsing.files_searched;
+                    self.summary =
+                        SearchSummary { results: self.summary.results, ..parsing.scanned };
                     self.parsing = None;
                 }
             }

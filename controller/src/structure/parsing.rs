@@ -8,7 +8,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 
 use crate::search::Scan;
-use crate::{Code, Error, Location, Result, SearchItem};
+use crate::{Code, Error, Location, Result, SearchItem, SearchSummary};
 
 /// Enough for the deepest tree that is let through.
 const STACK: usize = 64 << 20;
@@ -57,9 +57,9 @@ impl<T> Pending<T> {
 /// Dropping it stops the scan.
 pub(super) struct Parsing<T> {
     queue: mpsc::Receiver<Result<Pending<T>>>,
-    scan: JoinSet<Result<u64>>,
-    /// Known at the end.
-    pub(super) files_searched: u64,
+    scan: JoinSet<Result<SearchSummary>>,
+    /// The helpers' totals, at the end.
+    pub(super) scanned: SearchSummary,
 }
 
 impl<T: Send + 'static> Parsing<T> {
@@ -86,9 +86,9 @@ impl<T: Send + 'static> Parsing<T> {
                 };
                 sender.send(pending).await.ok();
             }
-            Ok(scan.summary().files_searched)
+            Ok(scan.summary())
         });
-        Self { queue, scan: task, files_searched: 0 }
+        Self { queue, scan: task, scanned: SearchSummary::default() }
     }
 
     /// What has come of the next file, or why nothing has. An outer error ends the whole.
@@ -98,7 +98,7 @@ impl<T: Send + 'static> Parsing<T> {
             Some(Err(note)) => Ok(Some(Err(note))),
             None => {
                 if let Some(ended) = self.scan.join_next().await {
-                    self.files_searched = ended.expect("the scan does not panic")?;
+                    self.scanned = ended.expect("the scan does not panic")?;
                 }
                 Ok(None)
             }

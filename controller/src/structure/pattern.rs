@@ -1,6 +1,7 @@
 //! A pattern, in each language in which it means something.
 
 use ast_grep_core::matcher::{MatcherExt, PatternNode};
+use ast_grep_core::meta_var::MetaVariable;
 use ast_grep_core::tree_sitter::StrDoc;
 use ast_grep_core::{NodeMatch, Pattern};
 use ast_grep_language::{Language, LanguageExt, SupportLang};
@@ -56,11 +57,10 @@ impl Patterns {
     }
 
     pub(super) fn sieves(&self) -> Vec<Sieve> {
-        let sieve = |reading: &Reading| {
-            // ast-grep itself looks for this one, which may be a keyword.
-            let longest = Token { text: reading.pattern.fixed_string().into(), is_name: false };
-            let tokens = reading.tokens.iter().cloned().chain([longest]).collect();
-            Sieve { extensions: language::extensions(reading.language), takes_named: true, tokens }
+        let sieve = |reading: &Reading| Sieve {
+            extensions: language::extensions(reading.language),
+            takes_named: true,
+            tokens: reading.tokens.clone(),
         };
         self.readings.iter().map(sieve).collect()
     }
@@ -108,11 +108,32 @@ impl Reading {
         })?;
         let (mut tokens, mut open, grammar) =
             (Vec::new(), vec![&pattern.node], language.get_ts_language());
+        // All else matches by its kind, and can be spelled in other ways.
+        let is_keyword = |text: &str| {
+            language::spells_keywords_one_way(language)
+                && text.bytes().all(|byte| byte.is_ascii_lowercase())
+        };
         while let Some(node) = open.pop() {
             match node {
-                PatternNode::Internal { children, .. } => open.extend(children),
-                // Punctuation and keywords match by their kind, and some not at all.
-                PatternNode::Terminal { text, is_named: true, kind_id } if !text.is_empty() => {
+                PatternNode::Internal { children, .. } => {
+                    // Keywords after `$$$` need not be there.
+                    let is_many = |child: &PatternNode| {
+                        matches!(
+                            child,
+                            PatternNode::MetaVar {
+                                meta_var: MetaVariable::Multiple | MetaVariable::MultiCapture(_)
+                            }
+                        )
+                    };
+                    let (before, after) = children
+                        .split_at(children.iter().position(is_many).unwrap_or(children.len()));
+                    open.extend(
+                        before.iter().chain(after.iter().filter(|child| !child.is_trivial())),
+                    );
+                }
+                PatternNode::Terminal { text, is_named, kind_id }
+                    if !text.is_empty() && (*is_named || is_keyword(text)) =>
+                {
                     let is_name = grammar
                         .node_kind_for_id(*kind_id)
                         .is_some_and(|kind| kind.ends_with("identifier"));

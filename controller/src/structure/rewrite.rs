@@ -29,7 +29,13 @@ impl Client {
         let patterns = Patterns::new(query, options)?;
         let template = template(replacement, &patterns)?;
         let places: Vec<_> = sites.iter().map(|site| site.location.place().clone()).collect();
-        let scan = Scan::new(self, query, &places, options, patterns.sieves());
+        let scan = Scan::new(
+            self,
+            query,
+            &places,
+            &SearchOptions { no_index: true, ..options.clone() },
+            patterns.sieves(),
+        );
         let mut parsing = Parsing::start(scan, move |file, bytes| {
             let splices = splices(file, bytes, &patterns, &template).map_err(cause);
             Ok(Selected {

@@ -3,6 +3,8 @@
 mod boolean;
 mod collect;
 mod content;
+#[cfg(target_os = "linux")]
+mod index;
 mod names;
 mod opener;
 mod pattern;
@@ -20,6 +22,8 @@ use crate::dispatch::{Context, Handle, Stream};
 use boolean::BooleanMatcher;
 pub(crate) use collect::matching_files;
 #[cfg(target_os = "linux")]
+pub(crate) use index::Indexes;
+#[cfg(target_os = "linux")]
 pub(crate) use pattern::line_regex;
 pub(crate) use pattern::replacing_matcher;
 use results::Results;
@@ -33,7 +37,11 @@ impl Handle for Search {
         self.query.check()?;
         let options = &self.options;
         let results = Results::new(&stream.output, options.limit, context.cancellation);
+        #[cfg(target_os = "linux")]
+        let consultation = (!options.no_index).then(|| context.account.indexes.consult(&self));
         let walk = Walk::new(&self.roots, options, &results)?;
+        #[cfg(target_os = "linux")]
+        let walk = Walk { shortlister: consultation.as_ref().map(|one| one as _), ..walk };
         let search = || match &self.query {
             Query::Literal(text) => content::search(&walk, &pattern::literal(text, options)?),
             Query::Regex(regex) => content::search(&walk, &pattern::regex(regex, options)?),

@@ -46,6 +46,7 @@ pub(super) struct Results<'a> {
     unsent: Mutex<Gathered>,
     claimed: AtomicU64,
     files_searched: AtomicU64,
+    files_ruled_out: AtomicU64,
     stopped: AtomicBool,
     failure: Mutex<Option<Error>>,
 }
@@ -56,9 +57,20 @@ impl<'a> Results<'a> {
         limit: Option<u64>,
         cancellation: &'a Cancellation,
     ) -> Self {
-        let (unsent, claimed, files_searched, stopped, failure) = Default::default();
+        let (unsent, claimed, files_searched, files_ruled_out, stopped, failure) =
+            Default::default();
         let limit = limit.unwrap_or(u64::MAX);
-        Self { outlet, cancellation, limit, unsent, claimed, files_searched, stopped, failure }
+        Self {
+            outlet,
+            cancellation,
+            limit,
+            unsent,
+            claimed,
+            files_searched,
+            files_ruled_out,
+            stopped,
+            failure,
+        }
     }
 
     pub(super) fn should_stop(&self) -> bool {
@@ -77,6 +89,11 @@ impl<'a> Results<'a> {
             self.stopped.store(true, Relaxed);
         }
         granted
+    }
+
+    pub(super) fn rule_out(&self, files: u64) {
+        self.files_searched.fetch_add(files, Relaxed);
+        self.files_ruled_out.fetch_add(files, Relaxed);
     }
 
     pub(super) fn note(&self, note: Error) {
@@ -113,6 +130,7 @@ impl<'a> Results<'a> {
         Ok(SearchSummary {
             results: claimed.min(self.limit),
             files_searched: self.files_searched.load(Relaxed),
+            files_ruled_out: self.files_ruled_out.load(Relaxed),
             cut: claimed > self.limit,
         })
     }

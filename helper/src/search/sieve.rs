@@ -21,6 +21,7 @@ pub(super) fn search(walk: &Walk, sieves: &[Sieve]) -> Result<()> {
     walk.run(|| {
         let (mut writer, mut opener) = (walk.results.writer(), Opener::default());
         move |file: Candidate| {
+            writer.count_file();
             let extension = file.path.extension().unwrap_or_default();
             let applies = |(sieve, _): &&Mesh| {
                 (sieve.takes_named && file.is_named())
@@ -30,7 +31,6 @@ pub(super) fn search(walk: &Walk, sieves: &[Sieve]) -> Result<()> {
             if meshes.is_empty() {
                 return;
             }
-            writer.count_file();
             match offer(&file, &meshes, &mut opener, &mut writer) {
                 Ok(true) => {}
                 Ok(false) => walk.results.note(Sieve::too_large().at(file.path)),

@@ -1,6 +1,6 @@
 //! Chooses the files to search.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use ignore::overrides::{Override, OverrideBuilder};
 use ignore::{WalkBuilder, WalkState};
@@ -9,6 +9,7 @@ use longreach_protocol::{Code, Error, Result};
 
 use super::results::Results;
 use crate::fs::{self, PathFilter};
+use crate::parallel;
 
 /// A file to search.
 pub(super) struct Candidate<'a> {
@@ -24,10 +25,29 @@ impl Candidate<'_> {
     }
 }
 
+/// What is left to do of a directory that is known in part.
+#[derive(Default)]
+pub(super) struct Shortlist {
+    pub(super) files: Vec<PathBuf>,
+    /// To be walked.
+    pub(super) directories: Vec<PathBuf>,
+    /// How many other files there are, none of which can match.
+    pub(super) ruled_out: u64,
+}
+
+/// Whether a search's globs let a path in, given whether it is a directory and whether it is ignored or hidden.
+pub(super) type Admits<'a> = &'a dyn Fn(&Path, bool, bool) -> bool;
+
+pub(super) trait Shortlister: Sync {
+    /// Without `admits`, all counts that is neither ignored nor hidden.
+    fn shortlist(&self, directory: &Path, admits: Option<Admits>) -> Option<Shortlist>;
+}
+
 pub(super) struct Walk<'a> {
     /// Each root, with its globs if it is a directory.
-    roots: Vec<(&'a Path, Option<Override>)>,
-    filter: PathFilter,
+    pub(super) roots: Vec<(&'a Path, Option<Override>)>,
+    pub(super) filter: PathFilter,
+    pub(super) shortlister: Option<&'a dyn Shortlister>,
     pub(super) options: &'a SearchOptions,
     pub(super) results: &'a Results<'a>,
 }
@@ -52,7 +72,13 @@ impl<'a> Walk<'a> {
             Ok((path, found.is_dir().then(|| overrides(root, &options.globs)).transpose()?))
         };
         let roots = roots.iter().map(check).collect::<Result<_>>()?;
-        Ok(Self { roots, filter: PathFilter::new(&options.filter)?, options, results })
+        Ok(Self {
+            roots,
+            filter: PathFilter::new(&options.filter)?,
+            shortlister: None,
+            options,
+            results,
+        })
     }
 
     /// Calls a visitor for every file. Each thread makes its own.
@@ -77,18 +103,39 @@ impl<'a> Walk<'a> {
         overrides: &Override,
         new_visitor: &(impl Fn() -> V + Sync),
     ) {
-        let directory: std::path::PathBuf = directory.components().collect();
-        let mut builder = WalkBuilder::new(&directory);
-        builder
-            .standard_filters(!self.options.no_ignore)
-            .hidden(!self.options.hidden)
-            .overrides(overrides.clone())
-            .current_dir(&directory);
-        if !self.options.no_ignore {
-            builder.add_custom_ignore_filename(".rgignore");
+        let directory = &directory.components().collect::<PathBuf>();
+        let admits = |path: &Path, is_directory, is_ignored: bool| {
+            let by_glob = overrides.matched(path, is_directory);
+            (by_glob.is_whitelist() || (by_glob.is_none() && !is_ignored))
+                && self.filter.admits(below(directory, path), is_directory)
+        };
+        let admits =
+            (!overrides.is_empty() || !self.filter.is_empty()).then_some(&admits as Admits);
+        let Shortlist { files, directories, ruled_out } =
+            self.shortlister.and_then(|index| index.shortlist(directory, admits)).unwrap_or_else(
+                || Shortlist { directories: vec![directory.clone()], ..Default::default() },
+            );
+        self.results.rule_out(ruled_out);
+        // Neighbours go together, since they share a directory.
+        let batches: Vec<_> = files.chunks((files.len() / 64).clamp(1, 64)).collect();
+        if !batches.is_empty() {
+            parallel::map(
+                &batches,
+                parallel::cores().min(files.len().div_ceil(8)),
+                new_visitor,
+                |visit, batch| {
+                    for path in batch.iter().take_while(|_| !self.results.should_stop()) {
+                        visit(Candidate { root, path, relative: below(directory, path) });
+                    }
+                },
+            );
         }
-        let directory = &directory;
-        builder.build_parallel().run(|| {
+        if directories.is_empty() {
+            return;
+        }
+        let mut builder =
+            walker(directory, &directories, self.options.hidden, self.options.no_ignore);
+        builder.overrides(overrides.clone()).build_parallel().run(|| {
             let mut visit = new_visitor();
             Box::new(move |entry| {
                 match entry {
@@ -111,6 +158,22 @@ impl<'a> Walk<'a> {
             })
         });
     }
+}
+
+/// Walks `starts`, of which there is at least one, for a search of `root`.
+pub(super) fn walker(
+    root: &Path,
+    starts: &[impl AsRef<Path>],
+    hidden: bool,
+    no_ignore: bool,
+) -> WalkBuilder {
+    let mut builder = WalkBuilder::new(&starts[0]);
+    starts[1..].iter().for_each(|start| _ = builder.add(start));
+    builder.standard_filters(!no_ignore).hidden(!hidden).current_dir(root);
+    if !no_ignore {
+        builder.add_custom_ignore_filename(".rgignore");
+    }
+    builder
 }
 
 /// `Path::strip_prefix` for a path that was made by joining, without parsing it again.

@@ -112,6 +112,8 @@ pub struct SearchOptions {
     pub hidden: bool,
     /// Disregard `.gitignore`, `.ignore` and `.rgignore`.
     pub no_ignore: bool,
+    /// Read every file, even where the helper has an index of the tree.
+    pub no_index: bool,
     /// ripgrep's `-g`: these override the ignore files, and `!` negates one.
     pub globs: Vec<String>,
     /// Narrows what the other options select.
@@ -207,6 +209,8 @@ pub struct SearchSummary {
     /// Matching lines, or files where no lines are reported.
     pub results: u64,
     pub files_searched: u64,
+    /// How many of those the helper's index has ruled out unread.
+    pub files_ruled_out: u64,
     /// Whether there were more results than the limit.
     pub cut: bool,
 }

@@ -1,5 +1,6 @@
 //! Two targets behind each kind of link, and the timing of a row on them.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -23,6 +24,7 @@ pub struct Bench {
     corpus: PathBuf,
     website: Website,
     link: &'static str,
+    warm_links: HashSet<&'static str>,
     _tools: TempDir,
 }
 
@@ -79,7 +81,18 @@ impl Bench {
         std::fs::write(lab.root().join("peer_config"), peer_config).unwrap();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         let client = lab.client().build();
-        Self { client, runtime, lab, second, links, corpus, website, link: "", _tools: tools }
+        Self {
+            client,
+            runtime,
+            lab,
+            second,
+            links,
+            corpus,
+            website,
+            link: "",
+            warm_links: HashSet::new(),
+            _tools: tools,
+        }
     }
 
     fn variables(&self) -> [(&str, String); 11] {
@@ -139,6 +152,19 @@ impl Bench {
         Cost { time: work(), bytes: carried() - before }
     }
 
+    fn warm(&mut self, row: &Row) {
+        if !self.warm_links.insert(self.link) {
+            return;
+        }
+        for _ in 0..2 {
+            self.run(row, row.ctl);
+            row.library.into_iter().for_each(|call| self.runtime.block_on(call(self)).unwrap());
+        }
+        self.run(row, "sleep 10");
+        let memory = longreach_lab::resident_memory(self.lab.helper_pid(self.link));
+        eprintln!("With its index, the helper has {} MB resident.", memory / 1_000_000);
+    }
+
     /// The medians of `ctl`, the library and each peer. They take turns, so that drift hits all alike.
     pub fn measure(&mut self, row: &Row, link: &'static str) -> ([Option<Cost>; 2], Vec<Cost>) {
         self.link = link;
@@ -147,6 +173,9 @@ impl Bench {
             self.runtime.block_on(self.client.stat(&self.place(host))).unwrap();
         }
         self.untimed(row, row.prepare);
+        if row.warms {
+            self.warm(row);
+        }
         let (mut ours, mut peers) = ([Vec::new(), Vec::new()], vec![Vec::new(); row.peers.len()]);
         let mut server = (!row.tool.0.is_empty()).then(|| mcp::Server::start(&self.lab, link));
         for run in 0..row.runs {

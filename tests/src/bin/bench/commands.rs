@@ -1,13 +1,11 @@
 //! The rows for all but transfers.
 
-use longreach::{Case, Command, Edit, Patch, Query, ReadOptions, Result, SearchOptions};
+use longreach::{Command, Edit, Patch, ReadOptions, Result};
 use tokio::task::JoinSet;
 
 use crate::bench::Bench;
 use crate::call;
 use crate::row::{ROW, Row};
-
-const SEARCH: Row = Row { runs: 5, verify: "same_lines", ..ROW };
 
 /// A command that prints the file `bench`.
 const OUTPUT: Row = Row {
@@ -93,34 +91,6 @@ pub const ROWS: &[Row] = &[
         library: call!(|b| list(b, 99).await?),
         peers: &[("ssh find -ls", "$SSH $H find $LINUX -ls")],
         ..ROW
-    },
-    Row {
-        name: "search Linux, rare literal",
-        ctl: "ctl search -s tcp_rcv_established $H:$LINUX",
-        library: call!(|b| search(b, "tcp_rcv_established", Case::Sensitive).await?),
-        peers: &[("ssh rg", "$SSH $H rg -nF tcp_rcv_established $LINUX")],
-        ..SEARCH
-    },
-    Row {
-        name: "search Linux, common literal",
-        ctl: "ctl search EXPORT_SYMBOL $H:$LINUX",
-        library: call!(|b| search(b, "EXPORT_SYMBOL", Case::Sensitive).await?),
-        peers: &[("ssh rg", "$SSH $H rg -nF EXPORT_SYMBOL $LINUX")],
-        ..SEARCH
-    },
-    Row {
-        name: "search Linux, regex",
-        ctl: r"ctl search -i -e 'spin_\w+_irqsave\(&\w+->tx' $H:$LINUX",
-        library: call!(|b| search(b, r"regex:spin_\w+_irqsave\(&\w+->tx", Case::Insensitive).await?),
-        peers: &[("ssh rg", r#"$SSH $H "rg -ni 'spin_\w+_irqsave\(&\w+->tx' $LINUX""#)],
-        ..SEARCH
-    },
-    Row {
-        name: "search Linux, all names",
-        ctl: "ctl search files: $H:$LINUX",
-        library: call!(|b| search(b, "files:", Case::Sensitive).await?),
-        peers: &[("ssh rg --files", "$SSH $H rg --files $LINUX")],
-        ..SEARCH
     },
     Row {
         name: "mkdir",
@@ -300,15 +270,6 @@ async fn read_thousand(bench: &Bench) -> Result<()> {
 async fn list(bench: &Bench, depth: u16) -> Result<()> {
     let mut listing = bench.client.list(&bench.place("$H:$LINUX"), depth).await?;
     while listing.next().await?.is_some() {}
-    Ok(())
-}
-
-async fn search(bench: &Bench, query: &str, case: Case) -> Result<()> {
-    let (query, options): (Query, _) =
-        (longreach::parse_query(query)?, SearchOptions { case, ..Default::default() });
-    let mut search = bench.client.search(&query, &[bench.place("$H:$LINUX")], &options);
-    while search.next().await?.is_some() {}
-    assert!(search.summary().results > 0);
     Ok(())
 }
 

@@ -5,6 +5,7 @@ mod commands;
 mod mcp;
 mod projects;
 mod row;
+mod searches;
 mod transfers;
 
 use bench::{Bench, Cost};
@@ -20,7 +21,10 @@ fn main() {
     let mut bench = Bench::start();
     println!("| Work | Link | Peer | Its time | `ctl` | Ratio | Library | Ratio |");
     println!("|---|---|---|--:|--:|--:|--:|--:|");
-    for row in commands::ROWS.iter().chain(mcp::ROWS).chain(projects::ROWS).chain(transfers::ROWS) {
+    for row in [commands::ROWS, projects::ROWS, searches::ROWS, mcp::ROWS, transfers::ROWS]
+        .into_iter()
+        .flatten()
+    {
         for link in row.links.iter().filter(|link| is_wanted(row, link)) {
             let (ours, peers) = bench.measure(row, link);
             for ((peer, _), theirs) in row.peers.iter().zip(peers) {

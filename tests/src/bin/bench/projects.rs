@@ -11,7 +11,7 @@ const STRUCTURE: Row = Row { runs: 5, verify: "same_lines", ..ROW };
 pub const ROWS: &[Row] = &[
     Row {
         name: "ast: net, a rare call",
-        ctl: "ctl search 'ast:tcp_rcv_established($A, $B);' $H:$LINUX/net",
+        ctl: "ctl search --no-index 'ast:tcp_rcv_established($A, $B);' $H:$LINUX/net",
         library: call!(|b| search(b, "tcp_rcv_established($A, $B);", "$H:$LINUX/net").await?),
         peers: &[(
             "ssh ast-grep",
@@ -22,7 +22,7 @@ pub const ROWS: &[Row] = &[
     Row {
         name: "ast: fs, a call with a rare argument",
         runs: 3,
-        ctl: "ctl search 'ast:$P = kmalloc(PATH_MAX, $F)' $H:$LINUX/fs",
+        ctl: "ctl search --no-index 'ast:$P = kmalloc(PATH_MAX, $F)' $H:$LINUX/fs",
         library: call!(|b| search(b, "$P = kmalloc(PATH_MAX, $F)", "$H:$LINUX/fs").await?),
         peers: &[(
             "ssh ast-grep",
@@ -33,7 +33,7 @@ pub const ROWS: &[Row] = &[
     Row {
         name: "ast: kernel, no name in the pattern",
         runs: 3,
-        ctl: "ctl search 'ast:return $A ? $B : $C;' $H:$LINUX/kernel",
+        ctl: "ctl search --no-index 'ast:return $A ? $B : $C;' $H:$LINUX/kernel",
         library: call!(|b| search(b, "return $A ? $B : $C;", "$H:$LINUX/kernel").await?),
         peers: &[(
             "ssh ast-grep",
@@ -91,7 +91,11 @@ pub const ROWS: &[Row] = &[
 
 async fn search(bench: &Bench, pattern: &str, place: &str) -> longreach::Result<()> {
     let query = Query::Structure { pattern: pattern.into(), language: None };
-    let mut search = bench.client.search(&query, &[bench.place(place)], &SearchOptions::default());
+    let mut search = bench.client.search(
+        &query,
+        &[bench.place(place)],
+        &SearchOptions { no_index: true, ..Default::default() },
+    );
     while search.next().await?.is_some() {}
     assert!(search.summary().results > 0);
     Ok(())

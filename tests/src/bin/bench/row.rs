@@ -27,6 +27,8 @@ pub struct Row {
     /// Runs after the first timing of `ctl` and of the library, and must succeed.
     pub verify: &'static str,
     pub counts_bytes: bool,
+    /// Whether it is first run twice, and the helpers get ten seconds for their indexes.
+    pub warms: bool,
 }
 
 pub const ALL_LINKS: &[&str] = &["loopback", "gigabit", "wan"];
@@ -43,6 +45,7 @@ pub const ROW: Row = Row {
     peers: &[],
     verify: "",
     counts_bytes: false,
+    warms: false,
 };
 
 /// For the scripts that are not timed.

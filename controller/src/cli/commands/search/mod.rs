@@ -106,6 +106,10 @@ pub(in crate::cli) struct Search {
     #[arg(long)]
     no_ignore: bool,
 
+    /// Read every file, even in a tree that has been searched before
+    #[arg(long)]
+    no_index: bool,
+
     /// Stop after this many results
     #[arg(long, value_name = "N")]
     limit: Option<u64>,
@@ -170,7 +174,7 @@ impl Search {
             options.report = Report::Name;
         }
 
-        let SearchSummary { results, files_searched, cut } = match output.is_for_model() {
+        let SearchSummary { results, files_searched, cut, .. } = match output.is_for_model() {
             true => sorted::search(&query, &places, &options, client, output).await?,
             false => {
                 stream(
@@ -223,6 +227,7 @@ impl Search {
             versions: false,
             hidden: self.hidden,
             no_ignore: self.no_ignore,
+            no_index: self.no_index,
             globs: self.glob,
             filter: self.filter.into(),
             limit: self.limit,

@@ -1,0 +1,224 @@
+//! The thread that lists a tree and reads its files, at the lowest priority and only after a search.
+
+use std::fs::File;
+use std::io::Read;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use foldhash::HashSet;
+use longreach_protocol::ops::MAX_SNAPSHOT;
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
+use procfs::process::{MMPermissions, all_processes};
+
+use super::Subject;
+use super::allowance::Pools;
+use super::filters::Filter;
+use super::needs::ODD_CASES;
+use super::tree::{Content, Stamp, Tree};
+
+/// An index that no search has asked for in this long is given up.
+const LIFETIME: Duration = Duration::from_secs(30 * 60);
+
+/// A search does without an index that is busy for longer.
+const PATIENCE: Duration = Duration::from_millis(50);
+
+/// Every file is looked at, for changes that have no event: in the background after a search, once
+/// the first has passed, and before a search, once the second has.
+const CHECK_DUE: Duration = Duration::from_secs(5);
+const CHECK_OVERDUE: Duration = Duration::from_secs(60);
+
+/// No search looks past a NUL that comes this early.
+const BINARY_START: usize = 1024;
+
+pub(super) struct Index {
+    pub(super) subject: Subject,
+    shared: Arc<Shared>,
+    wakeups: SyncSender<()>,
+    thread: JoinHandle<()>,
+}
+
+#[derive(Default)]
+struct Shared {
+    /// `None` until it has been listed, and again once it cannot be vouched for.
+    tree: Mutex<Option<Tree>>,
+    /// Searches of names alone need no file to be read.
+    reads_content: AtomicBool,
+    is_dropped: AtomicBool,
+}
+
+impl Index {
+    pub(super) fn start(subject: Subject, pools: Pools, reads_content: bool) -> Option<Self> {
+        let (shared, (wakeups, woken)) = (Arc::<Shared>::default(), mpsc::sync_channel(1));
+        let (own, own_subject) = (shared.clone(), subject.clone());
+        let thread = std::thread::Builder::new()
+            .spawn(move || own.attend(&own_subject, &pools, &woken))
+            .ok()?;
+        Some(Self { subject, shared, wakeups, thread }).inspect(|index| index.wake(reads_content))
+    }
+
+    pub(super) fn wake(&self, reads_content: bool) {
+        self.shared.reads_content.fetch_or(reads_content, Relaxed);
+        self.wakeups.try_send(()).ok();
+    }
+
+    pub(super) fn has_retired(&self) -> bool {
+        self.thread.is_finished()
+    }
+
+    /// The tree, with every change that has ended.
+    pub(super) fn current(&self) -> Option<MappedMutexGuard<'_, Tree>> {
+        let mut guard = self.shared.tree.try_lock_for(PATIENCE)?;
+        if guard.as_ref()?.checked.elapsed() > CHECK_OVERDUE {
+            MutexGuard::unlocked(&mut guard, || self.shared.check(&self.subject.root));
+        }
+        // It is only put back once it is whole again, which holds for a panic too.
+        let mut tree = guard.take()?;
+        tree.catch_up()?;
+        Some(MutexGuard::map(guard, |place| place.insert(tree)))
+    }
+}
+
+impl Drop for Index {
+    fn drop(&mut self) {
+        self.shared.is_dropped.store(true, Relaxed);
+    }
+}
+
+impl Shared {
+    fn attend(&self, subject: &Subject, pools: &Pools, woken: &Receiver<()>) {
+        // On Linux, that is for this thread alone.
+        rustix::process::nice(19).ok();
+        while woken.recv_timeout(LIFETIME).is_ok() && !self.is_dropped.load(Relaxed) {
+            let checked = self.with_tree(|tree| tree.checked);
+            match checked {
+                None => {
+                    let tree = Tree::new(subject, pools);
+                    *self.tree.lock() = tree;
+                }
+                Some(checked) if checked.elapsed() > CHECK_DUE => _ = self.check(&subject.root),
+                Some(_) => {}
+            }
+            if self.reads_content.load(Relaxed) {
+                self.read_unread(&subject.root);
+            }
+        }
+        let tree = self.tree.lock().take();
+        drop(tree);
+    }
+
+    fn with_tree<T>(&self, work: impl FnOnce(&mut Tree) -> T) -> Option<T> {
+        self.tree.lock().as_mut().map(work)
+    }
+
+    /// The way to each file of which `choose` makes something, with that.
+    fn gather<T>(
+        tree: &mut Tree,
+        mut choose: impl FnMut(&mut Content) -> Option<T>,
+    ) -> Vec<(PathBuf, T)> {
+        let mut files = Vec::new();
+        tree.root.each_file(&mut PathBuf::new(), &mut |way, name, content| {
+            files.extend(choose(content).map(|chosen| (way.join(name), chosen)))
+        });
+        files
+    }
+
+    fn read_unread(&self, root: &Path) -> Option<()> {
+        let files = self.with_tree(|tree| {
+            let claim = |content: &mut Content| {
+                matches!(content, Content::Unread).then(|| *content = Content::Reading)
+            };
+            std::mem::take(&mut tree.store.has_unread).then(|| Self::gather(tree, claim))
+        })??;
+        let (mapped, mut buffer) = (mapped_inodes(), Vec::new());
+        for (way, ()) in files.into_iter().take_while(|_| !self.is_dropped.load(Relaxed)) {
+            let path = root.join(&way);
+            let Some((stamp, filter)) = read(&path, &mapped, &mut buffer) else { continue };
+            let has_room = self.with_tree(|tree| {
+                if let Some((content @ Content::Reading, store)) = tree.file(&way) {
+                    let slot = match filter.filter(|_| !store.mounts.is_mount(&path)) {
+                        Some(filter) => Some(store.filters.insert(&filter, &mut store.memory)?),
+                        None => None,
+                    };
+                    *content = Content::Read(stamp, slot);
+                }
+                Some(())
+            });
+            has_room??;
+        }
+        Some(())
+    }
+
+    /// Forgets the files that have changed without an event, or that can.
+    fn check(&self, root: &Path) -> Option<()> {
+        let stamp = |content: &mut Content| {
+            if let Content::Read(stamp, slot) = content {
+                Some((*stamp, slot.is_some()))
+            } else {
+                None
+            }
+        };
+        let (start, mut files) =
+            (Instant::now(), self.with_tree(|tree| Self::gather(tree, stamp))?);
+        let mapped = mapped_inodes();
+        files.retain(|(way, (stamp, has_filter))| {
+            (*has_filter && mapped.contains(&stamp.inode))
+                || !root.join(way).symlink_metadata().is_ok_and(|found| Stamp::of(&found) == *stamp)
+        });
+        self.with_tree(|tree| {
+            files.iter().for_each(|(way, _)| {
+                tree.file(way).into_iter().for_each(|(content, store)| store.forget(content))
+            });
+            tree.checked = start;
+        })
+    }
+}
+
+/// A file gets no filter if it can change without an event, or if a search reads other text in it than its bytes.
+fn read(
+    path: &Path,
+    mapped: &HashSet<u64>,
+    buffer: &mut Vec<u8>,
+) -> Option<(Stamp, Option<Filter>)> {
+    let flags = nix::libc::O_NONBLOCK | nix::libc::O_NOFOLLOW | nix::libc::O_NOCTTY;
+    let file = File::options().read(true).custom_flags(flags).open(path).ok()?;
+    let found = file.metadata().ok().filter(|found| found.is_file())?;
+    let without_filter = Some((Stamp::of(&found), None));
+    buffer.clear();
+    (&file).take(BINARY_START as u64).read_to_end(buffer).ok()?;
+    if found.nlink() > 1
+        || mapped.contains(&found.ino())
+        || matches!(buffer[..], [0xff, 0xfe, ..] | [0xfe, 0xff, ..])
+    {
+        return without_filter;
+    }
+    match memchr::memchr(0, buffer) {
+        Some(end) => buffer.truncate(end),
+        None if found.len() > MAX_SNAPSHOT => return without_filter,
+        None => {
+            buffer.reserve_exact(found.len() as usize);
+            // If it has grown since, an event says so.
+            file.take(found.len()).read_to_end(buffer).ok()?;
+        }
+    }
+    let has_odd_case =
+        ODD_CASES.iter().any(|odd| memchr::memmem::find(buffer, odd.as_bytes()).is_some());
+    Some((Stamp::of(&found), (!has_odd_case).then(|| Filter::of(buffer))))
+}
+
+/// Of the files that a process may write through a mapping, as far as this account can see.
+fn mapped_inodes() -> HashSet<u64> {
+    let maps = all_processes()
+        .into_iter()
+        .flatten()
+        .flatten()
+        .flat_map(|process| process.maps())
+        .flatten();
+    maps.filter(|map| map.perms.contains(MMPermissions::WRITE | MMPermissions::SHARED))
+        .map(|map| map.inode)
+        .collect()
+}

@@ -1,0 +1,218 @@
+//! Lists and watches directories, under the ignore rules of the plain walk.
+
+use std::fs::{DirEntry, File};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use foldhash::HashSet;
+use ignore::IncrementalIgnore;
+use rustix::fs::inotify::{self, WatchFlags};
+
+use super::tree::{Content, Directory, Entry, Kind, Stale, Store};
+use super::{Subject, mounts, rules};
+use crate::search::walk::walker;
+
+/// All work on a tree recurses.
+const MAX_DEPTH: usize = 128;
+
+/// What the allocator adds to a name, on average.
+const OVERHEAD: usize = 8;
+
+/// `CLOSE_WRITE` is all that comes of writing through a mapping.
+const EVENTS: WatchFlags = WatchFlags::MODIFY
+    .union(WatchFlags::ATTRIB)
+    .union(WatchFlags::CLOSE_WRITE)
+    .union(WatchFlags::CREATE)
+    .union(WatchFlags::DELETE)
+    .union(WatchFlags::MOVE)
+    .union(WatchFlags::DELETE_SELF)
+    .union(WatchFlags::MOVE_SELF)
+    .union(WatchFlags::ONLYDIR)
+    .union(WatchFlags::DONT_FOLLOW);
+
+pub(super) struct Lister<'a> {
+    subject: &'a Subject,
+    store: &'a mut Store,
+    /// Only made for a name that is new, since compiling the rules takes milliseconds.
+    matcher: Option<IncrementalIgnore>,
+    minds_links: bool,
+    /// The inodes of the new names that are hard links.
+    pub(super) linked: HashSet<u64>,
+}
+
+impl<'a> Lister<'a> {
+    pub(super) fn new(subject: &'a Subject, store: &'a mut Store, minds_links: bool) -> Self {
+        Self { subject, store, matcher: None, minds_links, linked: HashSet::default() }
+    }
+
+    fn path(&self, way: &Path) -> PathBuf {
+        self.subject.root.iter().chain(way).collect()
+    }
+
+    /// A directory that has not been watched so far. The watch comes first, so that no change can
+    /// fall between it and the listing.
+    pub(super) fn enter(&mut self, way: &mut PathBuf) -> Option<Directory> {
+        let path = self.path(way);
+        let opened = File::options()
+            .read(true)
+            .custom_flags(nix::libc::O_DIRECTORY | nix::libc::O_NOFOLLOW)
+            .open(&path);
+        opened
+            .ok()
+            .filter(|opened| way.iter().count() < MAX_DEPTH && mounts::is_watchable(opened))?;
+        self.store.watches.take(1)?;
+        // A directory that is mounted twice has one watch for both.
+        let Some(watch) = inotify::add_watch(&self.store.events, &path, EVENTS)
+            .ok()
+            .filter(|watch| !self.store.watched.contains_key(watch))
+        else {
+            self.store.watches.give_back(1);
+            return None;
+        };
+        self.store.watched.insert(watch, way.clone());
+        let mut directory =
+            Directory { watch, entries: Vec::new(), stale: Stale::Names, rules: None, weight: 0 };
+        if self.refresh(&mut directory, way, Stale::Nothing).is_none() {
+            self.store.discard(Kind::Directory(Box::new(directory)));
+            return None;
+        }
+        Some(directory)
+    }
+
+    /// Lists again whatever is stale in and below `directory`. `None` if that itself cannot be.
+    pub(super) fn refresh(
+        &mut self,
+        directory: &mut Directory,
+        way: &mut PathBuf,
+        inherited: Stale,
+    ) -> Option<()> {
+        let mut stale = std::mem::replace(&mut directory.stale, Stale::Nothing).max(inherited);
+        if directory.rules.is_some_and(|known| known != rules::fingerprint(&self.path(way))) {
+            stale = Stale::AllBelow;
+        }
+        if stale != Stale::Nothing {
+            self.list(directory, way, stale)?;
+        }
+        for Entry { name, kind } in &mut directory.entries {
+            if matches!(kind, Kind::Directory(_))
+                || (matches!(kind, Kind::Unwatched) && stale != Stale::Nothing)
+            {
+                way.push(&**name);
+                if let Kind::Directory(inner) = kind {
+                    if self
+                        .refresh(
+                            inner,
+                            way,
+                            if stale == Stale::AllBelow { stale } else { Stale::Nothing },
+                        )
+                        .is_none()
+                    {
+                        self.store.discard(std::mem::replace(kind, Kind::Unwatched));
+                    }
+                } else if let Some(inner) = self.enter(way) {
+                    *kind = Kind::Directory(Box::new(inner));
+                }
+                way.pop();
+            }
+        }
+        Some(())
+    }
+
+    /// New subdirectories are left unwatched.
+    fn list(&mut self, directory: &mut Directory, way: &Path, stale: Stale) -> Option<()> {
+        let (path, mut found) = (self.path(way), Vec::new());
+        self.store.memory.give_back(std::mem::take(&mut directory.weight));
+        let mut weigh = |store: &mut Store, weight| {
+            store.memory.take(weight).map(|()| directory.weight += weight)
+        };
+        weigh(self.store, 2 * size_of::<Directory>() + way.as_os_str().len())?;
+        let mut has_silent_rules = false;
+        for entry in path.read_dir().ok()? {
+            let entry = entry.ok()?;
+            let (name, kind) = (entry.file_name(), entry.file_type().ok()?);
+            has_silent_rules |= rules::NAMES.iter().any(|rules| name == *rules)
+                && (name == ".git" || self.is_silent(&entry));
+            if kind.is_dir() || kind.is_file() {
+                weigh(self.store, size_of::<Entry>() + name.len() + OVERHEAD)?;
+                found.push((name.into_boxed_os_str(), kind.is_dir()));
+            }
+        }
+        if stale == Stale::AllBelow || directory.rules.is_none() {
+            directory.rules =
+                (has_silent_rules && !self.subject.no_ignore).then(|| rules::fingerprint(&path));
+        }
+        found.sort_unstable();
+
+        let mut earlier =
+            std::mem::replace(&mut directory.entries, Vec::with_capacity(found.len()))
+                .into_iter()
+                .peekable();
+        for (name, is_directory) in found {
+            while let Some(gone) = earlier.next_if(|entry| entry.name < name) {
+                self.store.discard(gone.kind);
+            }
+            let known = earlier.next_if(|entry| entry.name == name).map(|entry| entry.kind);
+            let kind = self.classify(&way.join(&*name), is_directory, known, stale);
+            directory.entries.push(Entry { name, kind });
+        }
+        earlier.for_each(|gone| self.store.discard(gone.kind));
+        Some(())
+    }
+
+    /// Whether it can change without an event in its directory.
+    fn is_silent(&self, entry: &DirEntry) -> bool {
+        !entry.metadata().is_ok_and(|found| found.is_file() && found.nlink() == 1)
+            || self.store.mounts.is_mount(&entry.path())
+    }
+
+    fn classify(
+        &mut self,
+        way: &Path,
+        is_directory: bool,
+        known: Option<Kind>,
+        stale: Stale,
+    ) -> Kind {
+        let was = known.as_ref().map(Kind::nature);
+        let is_new = !matches!(
+            known,
+            Some(Kind::File(Content::Read(..) | Content::Reading) | Kind::IgnoredFile)
+        );
+        if self.minds_links && is_new && !is_directory {
+            self.linked.extend(
+                self.path(way)
+                    .symlink_metadata()
+                    .ok()
+                    .filter(|found| found.nlink() > 1)
+                    .map(|found| found.ino()),
+            );
+        }
+        let is_ignored = match was {
+            Some((was_directory, was_ignored))
+                if was_directory == is_directory && stale != Stale::AllBelow =>
+            {
+                was_ignored
+            }
+            _ => {
+                let Subject { root, hidden, no_ignore } = self.subject;
+                let matcher = self.matcher.get_or_insert_with(|| {
+                    walker(root, &[root], *hidden, *no_ignore).build_matchers().remove(0)
+                });
+                matcher.matched(way, is_directory).is_ignore()
+            }
+        };
+        match known {
+            Some(kind) if was == Some((is_directory, is_ignored)) => return kind,
+            Some(kind) => self.store.discard(kind),
+            None => {}
+        }
+        match (is_directory, is_ignored) {
+            (true, true) => Kind::IgnoredDirectory,
+            (true, false) => Kind::Unwatched,
+            (false, true) => Kind::IgnoredFile,
+            (false, false) => {
+                self.store.has_unread = true;
+                Kind::File(Content::Unread)
+            }
+        }
+    }
+}

@@ -1,0 +1,171 @@
+//! What a warm helper remembers of trees that are searched again: their names, and a filter of each
+//! file's content. It only ever rules files out. The rest is searched as without it.
+
+mod allowance;
+mod builder;
+mod filters;
+mod listing;
+mod mounts;
+mod needs;
+mod rules;
+mod select;
+mod tree;
+
+use std::collections::VecDeque;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use allowance::Pools;
+use builder::Index;
+use longreach_protocol::ops::{Search, SearchOptions};
+use needs::Needs;
+use parking_lot::Mutex;
+
+use super::walk::{Admits, Shortlist, Shortlister};
+
+/// Each takes an inotify instance, of which an account commonly has 128.
+const MAX_INDEXES: usize = 8;
+
+/// How many searched directories are remembered, in case one is searched again.
+const MAX_SEARCHED: usize = 64;
+
+/// An index that has not been used for this long makes way for a new one that needs its memory.
+const DISPENSABLE: Duration = Duration::from_secs(60);
+
+/// A directory, and the options that decide which of its files count.
+#[derive(Clone, PartialEq)]
+struct Subject {
+    /// Free of links.
+    root: PathBuf,
+    hidden: bool,
+    no_ignore: bool,
+}
+
+impl Subject {
+    fn new(directory: &Path, options: &SearchOptions) -> Option<Self> {
+        Some(Self {
+            root: directory.canonicalize().ok()?,
+            hidden: options.hidden,
+            no_ignore: options.no_ignore,
+        })
+    }
+
+    /// The way from this root to that of `inner`.
+    fn way_to<'a>(&self, inner: &'a Self) -> Option<&'a Path> {
+        inner
+            .root
+            .strip_prefix(&self.root)
+            .ok()
+            .filter(|_| (self.hidden, self.no_ignore) == (inner.hidden, inner.no_ignore))
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Indexes {
+    state: Mutex<State>,
+    pools: Pools,
+}
+
+#[derive(Default)]
+struct State {
+    /// With when each was last of use.
+    indexes: Vec<(Arc<Index>, Instant)>,
+    searched: VecDeque<Subject>,
+}
+
+/// One search's use of the indexes. They do their own work when it has ended.
+pub(super) struct Consultation<'a> {
+    indexes: &'a Indexes,
+    options: &'a SearchOptions,
+    needs: Needs,
+    /// Each directory, and the index that has served it.
+    asked: Mutex<Vec<(Subject, Option<Arc<Index>>)>>,
+}
+
+impl Indexes {
+    pub(super) fn consult<'a>(&'a self, search: &'a Search) -> Consultation<'a> {
+        Consultation {
+            indexes: self,
+            options: &search.options,
+            needs: Needs::of(search),
+            asked: Mutex::default(),
+        }
+    }
+
+    /// Those that may hold `subject`, the outermost first, so that those inside it fall out of use.
+    fn around(&self, subject: &Subject) -> Vec<Arc<Index>> {
+        let indexes = &mut self.state.lock().indexes;
+        indexes.retain(|(index, _)| !index.has_retired());
+        let mut around: Vec<_> = indexes
+            .iter()
+            .map(|(index, _)| index.clone())
+            .filter(|index| index.subject.way_to(subject).is_some())
+            .collect();
+        around.sort_by_key(|index| index.subject.root.as_os_str().len());
+        around
+    }
+
+    /// Starts an index if this is not the first search of `subject`, or of a directory that holds it.
+    fn note_plain_search(&self, subject: Subject, reads_content: bool) {
+        let State { indexes, searched } = &mut *self.state.lock();
+        indexes
+            .iter()
+            .filter(|(index, _)| index.subject.way_to(&subject).is_some())
+            .for_each(|(index, _)| index.wake(reads_content));
+        let is_new =
+            |earlier: &&Subject| indexes.iter().all(|(index, _)| index.subject != **earlier);
+        let again =
+            searched.iter().filter(|earlier| earlier.way_to(&subject).is_some()).filter(is_new);
+        if let Some(outermost) = again.min_by_key(|earlier| earlier.root.as_os_str().len()) {
+            let is_tight = self.pools.is_tight();
+            indexes.sort_by_key(|(_, used)| used.elapsed());
+            indexes.retain(|(_, used)| !is_tight || used.elapsed() < DISPENSABLE);
+            indexes.truncate(MAX_INDEXES - 1);
+            indexes.extend(
+                Index::start(outermost.clone(), self.pools.clone(), reads_content)
+                    .map(|index| (Arc::new(index), Instant::now())),
+            );
+        }
+        searched.retain(|earlier| *earlier != subject);
+        searched.truncate(MAX_SEARCHED - 1);
+        searched.push_front(subject);
+    }
+}
+
+impl Shortlister for Consultation<'_> {
+    fn shortlist(&self, directory: &Path, admits: Option<Admits>) -> Option<Shortlist> {
+        let subject = Subject::new(directory, self.options)?;
+        let (shortlist, index) = self
+            .indexes
+            .around(&subject)
+            .into_iter()
+            .find_map(|index| {
+                let way = index.subject.way_to(&subject)?;
+                Some((
+                    index.current()?.shortlist(way, directory, &self.needs, admits)?,
+                    index.clone(),
+                ))
+            })
+            .unzip();
+        self.asked.lock().push((subject, index));
+        shortlist
+    }
+}
+
+impl Drop for Consultation<'_> {
+    fn drop(&mut self) {
+        for (subject, index) in self.asked.get_mut().drain(..) {
+            let Some(index) = index else {
+                self.indexes.note_plain_search(subject, self.needs.reads_content);
+                continue;
+            };
+            index.wake(self.needs.reads_content);
+            let indexes = &mut self.indexes.state.lock().indexes;
+            indexes
+                .iter_mut()
+                .filter(|(one, _)| Arc::ptr_eq(one, &index))
+                .for_each(|(_, used)| *used = Instant::now());
+        }
+    }
+}

@@ -1,0 +1,343 @@
+//! Repeated searches, which must find what a plain scan does.
+
+use std::io::Write;
+
+use longreach::{
+    Case, Client, Filter, Query, Report, SearchItem, SearchOptions, SearchSummary, parse_query,
+};
+use longreach_lab::{Lab, ServerOptions, wait_until};
+
+use crate::Mapping;
+
+/// A library client, which says how many files the index has ruled out.
+struct Searcher {
+    client: Client,
+    runtime: tokio::runtime::Runtime,
+}
+
+impl Searcher {
+    fn new(lab: &Lab) -> Self {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        Self { client: lab.client().at("box").unwrap().build(), runtime }
+    }
+
+    /// Sorted lines in the form of `ctl` and ripgrep.
+    fn search(
+        &self,
+        query: &str,
+        place: &str,
+        options: &SearchOptions,
+    ) -> (Vec<String>, SearchSummary) {
+        let query = parse_query(query).unwrap();
+        let names = options.report == Report::Name
+            || matches!(query, Query::FileGlob(_) | Query::FileFuzzy(_));
+        let (mut search, mut file, mut lines) = (
+            self.client.search(&query, &[place.parse().unwrap()], options),
+            String::new(),
+            Vec::new(),
+        );
+        while let Some(item) = self.runtime.block_on(search.next()).unwrap() {
+            match item {
+                SearchItem::File(location) if names => lines.push(location.to_string()),
+                SearchItem::File(location) => file = location.to_string(),
+                SearchItem::Line(line) => lines.push(format!(
+                    "{file}:{}:{}",
+                    line.number,
+                    String::from_utf8_lossy(&line.text)
+                )),
+                SearchItem::Count(count) => lines.push(format!("{file}:{count}")),
+                SearchItem::Note(note) => lines.push(format!("note: {note}")),
+                _ => {}
+            }
+        }
+        lines.sort();
+        (lines, search.summary())
+    }
+
+    /// The files below `place` that hold `needle`.
+    #[track_caller]
+    fn finds(&self, place: &str, files: &[&str]) -> SearchSummary {
+        let (found, summary) = self.search(
+            "needle",
+            place,
+            &SearchOptions { report: Report::Name, ..Default::default() },
+        );
+        assert_eq!(found, files);
+        summary
+    }
+
+    /// Searches until the index rules out all but `unvouched` files.
+    #[track_caller]
+    fn warm(&self, place: &str, unvouched: u64) {
+        wait_until("the index is warm", || {
+            let summary = self.search("nowhere to be found", place, &SearchOptions::default()).1;
+            summary.files_ruled_out > 0
+                && summary.files_ruled_out + unvouched == summary.files_searched
+        });
+    }
+}
+
+const TREE: &str =
+    "mkdir -p t/a/b t/c; for name in one a/two a/b/three c/four; do echo hay >t/$name; done";
+
+#[test]
+fn a_search_sees_each_change_that_has_ended() {
+    let lab = Lab::default();
+    let (searcher, sh) = (Searcher::new(&lab), |script| lab.remote.sh(script));
+    sh(TREE);
+    assert_eq!(searcher.finds("t", &[]).files_ruled_out, 0);
+    let after = |script, files: &[&str]| {
+        searcher.warm("t", 0);
+        sh(script);
+        searcher.finds("t", files)
+    };
+    assert_eq!(after("echo needle >t/a/two", &["t/a/two"]).files_ruled_out, 3);
+    assert_eq!(searcher.finds("t/a", &["t/a/two"]).files_ruled_out, 1);
+    assert_eq!(
+        searcher
+            .search("needle", "t", &SearchOptions { no_index: true, ..Default::default() })
+            .1
+            .files_ruled_out,
+        0
+    );
+    after("mv t/a t/c/moved", &["t/c/moved/two"]);
+    after("echo two >.ignore", &[]);
+    after("echo '!two' >t/c/.ignore", &["t/c/moved/two"]);
+    after(
+        "rm .ignore t/c/.ignore; cd t; git init -q; git add .; git commit -qm one; echo two >>.git/info/exclude",
+        &[],
+    );
+    after(
+        "cd t; : >.git/info/exclude; git checkout -qb other; git rm -q c/moved/two; echo needle >one; git commit -qam two",
+        &["t/one"],
+    );
+    after("git -C t checkout -q -", &["t/c/moved/two"]);
+    after("mkdir -p .config/git; echo moved/ >.config/git/ignore", &[]);
+    after("echo >other; git config --global core.excludesFile ~/other", &["t/c/moved/two"]);
+    after("chmod 0 t/c", &["note: t/c: cannot read it: Permission denied"]);
+    sh("chmod 755 t/c");
+    after("mv t old; mkdir t; echo needle >t/new; echo hay >t/log", &["t/new"]);
+
+    let mut log = std::fs::File::options().append(true).open(lab.remote.path("t/log")).unwrap();
+    searcher.warm("t", 0);
+    log.write_all(b"needle").unwrap();
+    searcher.finds("t", &["t/log", "t/new"]);
+
+    // Two files in turn, since equal events are merged.
+    searcher.warm("t", 0);
+    let mut files = [log, std::fs::File::create(lab.remote.path("t/busy")).unwrap()];
+    let room: usize = std::fs::read_to_string("/proc/sys/fs/inotify/max_queued_events")
+        .unwrap()
+        .trim()
+        .parse()
+        .unwrap();
+    (0..room + 1).for_each(|turn| files[turn % 2].write_all(b"\n").unwrap());
+    sh("echo needle >t/after");
+    assert_eq!(searcher.finds("t", &["t/after", "t/log", "t/new"]).files_ruled_out, 0);
+    searcher.warm("t", 0);
+}
+
+#[test]
+fn what_cannot_be_vouched_for_is_read() {
+    let prepare =
+        "truncate -s 16M ../image; mkfs.exfat ../image >&2; mkdir -p t/stick; chown 60123 t
+        mount -t exfat-fuse -o loop,uid=60123,gid=60123,allow_other ../image t/stick";
+    let lab = Lab::with(&ServerOptions { prepare, ..Default::default() });
+    let (searcher, sh) = (Searcher::new(&lab), |script| lab.remote.sh(script));
+    let as_root = |script| {
+        lab.sh(&format!(
+            "nsenter --mount --target {} sh -ec 'cd {}; {script}'",
+            lab.remote.pid(),
+            lab.remote.home.display()
+        ))
+    };
+    sh(TREE);
+    sh(
+        "echo hay | tee t/stick/fuse outside >t/linked; ln t/linked other; echo needle | iconv -t UTF-16 >t/wide",
+    );
+    searcher.warm("t", 3);
+    sh("echo needle >other");
+    searcher.finds("t", &["t/linked", "t/wide"]);
+    sh("rm t/linked t/wide; mkdir t/copy; ln t/one t/copy/one; echo needle >t/copy/one");
+    searcher.finds("t", &["t/copy/one", "t/one"]);
+    sh("rm -r t/copy t/one");
+
+    searcher.warm("t", 1);
+    as_root("mount -t tmpfs none t/c; echo needle >t/c/mounted; mount --bind outside t/a/two");
+    searcher.finds("t", &["t/c/mounted"]);
+    searcher.warm("t", 2);
+    sh("echo needle >outside");
+    searcher.finds("t", &["t/a/two", "t/c/mounted"]);
+    // The index holds nothing that would keep them busy.
+    as_root("umount t/c t/a/two t/stick");
+    searcher.finds("t", &[]);
+}
+
+#[test]
+fn changes_without_an_event_are_found_by_the_next_check() {
+    let lab = Lab::default();
+    let searcher = Searcher::new(&lab);
+    lab.remote.sh(&format!(r"{TREE}; printf '\221eedle' | tee t/closed >t/live"));
+    let map = |name| {
+        Mapping::of(
+            &std::fs::File::options().read(true).write(true).open(lab.remote.path(name)).unwrap(),
+        )
+    };
+    searcher.warm("t", 0);
+    map("t/closed").flip();
+    searcher.finds("t", &["t/closed"]);
+
+    let mut live = map("t/live");
+    live.flip();
+    lab.remote.sh("ln t/one outside; echo needle >outside");
+    wait_until("the check has come", || {
+        searcher.search("needle", "t", &SearchOptions::default()).0.len() == 3
+    });
+}
+
+#[test]
+fn most_watches_are_left_to_others() {
+    let prepare = "echo 8 >../limit; mount --bind ../limit /proc/sys/fs/inotify/max_user_watches";
+    let lab = Lab::with(&ServerOptions { prepare, ..Default::default() });
+    let searcher = Searcher::new(&lab);
+    lab.remote.sh(TREE);
+    searcher.warm("t", 2);
+    lab.remote.sh("echo needle | tee t/a/b/three t/c/four; echo /t/c/four >.ignore");
+    assert_eq!(searcher.finds("t", &["t/a/b/three"]).files_ruled_out, 2);
+}
+
+const STEPS: u32 = 500;
+const NAMES: [&str; 5] = ["a", "b.rs", "c.txt", ".h", "Dee"];
+const WORDS: [&str; 9] = [
+    "needle",
+    "Needle",
+    "NEEDLES",
+    "haystack",
+    "stack_top",
+    "\u{212a}elvin",
+    "kelvin",
+    "écoles",
+    "ÉCOLES",
+];
+const RULES: [&str; 8] = ["a", "/a", "*.rs", "!b.rs", "a/c.txt", "**/Dee/a", "!.h", "Dee/"];
+
+fn pick<'a>(random: &mut fastrand::Rng, choices: &[&'a str]) -> &'a str {
+    choices[random.usize(..choices.len())]
+}
+
+fn random_path(random: &mut fastrand::Rng, depth: usize) -> String {
+    (0..random.usize(..=depth))
+        .fold("t".into(), |path, _| format!("{path}/{}", pick(random, &["a", "a", "Dee", ".h"])))
+}
+
+/// Many fail, as when a file is in the way. That is a change too, or none.
+fn random_change(random: &mut fastrand::Rng) -> String {
+    let [directory, other_directory] = [(); 2].map(|()| random_path(random, 3));
+    let [path, other] = [&directory, &other_directory]
+        .map(|directory| format!("{directory}/{}", pick(random, &NAMES)));
+    let (text, rule) =
+        (format!("{} {}", pick(random, &WORDS), pick(random, &WORDS)), pick(random, &RULES));
+    let change = match random.u8(..24) {
+        0..=7 => format!("echo {text} >{path}"),
+        8..=9 => format!("echo {text} >>{path}"),
+        10 => format!("echo {text} >new; mv -T new {path}"),
+        11..=12 => format!("mv -T {path} {other}"),
+        13 => format!("rm -r {path}"),
+        14 => format!("cp -rT {path} {other}"),
+        15 => format!("ln -T {path} {other} && echo {text} >>{other}"),
+        16 => format!("echo {text} | iconv -t UTF-16 >{path}"),
+        17 => format!("rm -rf away; mv {path} away; mv -T away {other}"),
+        18..=19 => format!(
+            "echo '{rule}' >{directory}/{}",
+            pick(random, &[".gitignore", ".ignore", ".rgignore"])
+        ),
+        20 => format!("rm -f {directory}/.gitignore {directory}/.ignore {directory}/.rgignore"),
+        21 => format!(
+            "echo '{rule}' >{}",
+            pick(random, &[".ignore", ".config/git/ignore", "t/.git/info/exclude"])
+        ),
+        22 => format!("rm -r {directory}/.git || mkdir -p {directory}/.git/info"),
+        _ => format!(": >{path}"),
+    };
+    format!("(mkdir -p {directory} {other_directory}; {change}) 2>/dev/null || true")
+}
+
+#[test]
+fn random_queries_among_random_changes_equal_a_plain_scan_and_ripgrep() {
+    let (lab, mut random, mut ruled_out) = (Lab::default(), fastrand::Rng::with_seed(9), 0);
+    let searcher = Searcher::new(&lab);
+    lab.remote.sh("mkdir -p t/.git/info .config/git");
+    for step in 0..STEPS {
+        let changes: Vec<_> = (0..random.usize(1..4)).map(|_| random_change(&mut random)).collect();
+        lab.remote.sh(&changes.join("\n"));
+        let place = Some(random_path(&mut random, 1))
+            .filter(|place| lab.remote.path(place).is_dir())
+            .unwrap_or("t".into());
+        let (word, other) = (pick(&mut random, &WORDS), pick(&mut random, &WORDS));
+        let regex = |pattern: String| (format!("regex:{pattern}"), Some(format!("-e '{pattern}'")));
+        let (query, theirs) = match random.u8(..10) {
+            0 => regex(format!("{word}|{other}")),
+            1 => regex(format!(r"^({word})+\s?(?i){other}")),
+            2 => regex(format!("({word})?.[hH]ays[st]ack")),
+            3 => (format!("bool:{word} OR NOT {other}"), None),
+            4 => (format!("bool:{word} AND {other}"), None),
+            5 => (
+                format!(
+                    "files:{}",
+                    pick(&mut random, &["*.RS", "d*", "**/a/*.txt", "dee", "*.{rs,txt}"])
+                ),
+                None,
+            ),
+            6 => ("files:".into(), Some("--files".into())),
+            _ => (word.into(), Some(format!("-F {word}"))),
+        };
+        let mut rarely = |choices: &[&str]| {
+            Vec::from_iter((random.u8(..6) == 0).then(|| pick(&mut random, choices).to_owned()))
+        };
+        let (globs, exclude, include) = (
+            rarely(&["*.rs", "!a", "*", "Dee/*"]),
+            rarely(&["a", "*.txt"]),
+            rarely(&["a", "*.rs"]),
+        );
+        let (case, case_flag) =
+            [(Case::Smart, "-S"), (Case::Sensitive, "-s"), (Case::Insensitive, "-i")]
+                [random.usize(..3)];
+        let [hidden, no_ignore, word] = [(); 3].map(|()| random.u8(..6) == 0);
+        let options = SearchOptions {
+            case,
+            hidden,
+            no_ignore,
+            word,
+            globs,
+            filter: Filter { include, exclude },
+            ..Default::default()
+        };
+
+        let (found, summary) = searcher.search(&query, &place, &options);
+        let (plain, plain_summary) =
+            searcher.search(&query, &place, &SearchOptions { no_index: true, ..options.clone() });
+        let context =
+            format!("step {step}: {query} in {place} with {options:?} after {changes:#?}");
+        assert_eq!(
+            (&found, summary.files_searched),
+            (&plain, plain_summary.files_searched),
+            "{context}"
+        );
+        ruled_out += u32::from(summary.files_ruled_out > 0);
+
+        if let Some(theirs) = theirs
+            .filter(|_| options.filter.include.is_empty() && options.filter.exclude.is_empty())
+        {
+            let flags = [(hidden, "--hidden"), (no_ignore, "--no-ignore"), (word, "-w")]
+                .map(|(is_on, flag)| if is_on { flag } else { "" })
+                .join(" ");
+            let globs: String = options.globs.iter().map(|glob| format!("-g '{glob}'")).collect();
+            let home = lab.remote.home.display();
+            let expected = lab.run(&format!("cd {home}/{place}; HOME={home} rg -nH {case_flag} {flags} {globs} {theirs} </dev/null"));
+            let expected: Vec<_> =
+                expected.sorted_lines().iter().map(|line| format!("{place}/{line}")).collect();
+            assert_eq!(found, expected, "{context}");
+        }
+    }
+    assert!(ruled_out > STEPS / 5, "the index has served only {ruled_out} times");
+}
