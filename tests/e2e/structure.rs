@@ -14,7 +14,7 @@ fn real_code(lab: &Lab) {
         find code -name __pycache__ -prune -exec rm -r {{}} +; cp /usr/include/linux/swab.h /usr/include/linux/byteorder/* code/c
         echo '<p>log(0)</p><script>log(1); log(log(2), 3)</script><style>a {{ color: red }}</style>' >code/page.html
         printf 'log(\n  "a", // why\n  b);\ncatalog(1)\n' | tee code/a.js >code/b.ts
-        echo '<?php FUNCTION loud() {{ f(); }}' >code/c.php
+        echo '<?php FUNCTION loud() {{ f(); }} // a function' >code/c.php
         ctl copy code box:code"#,
         python.display()
     ));
