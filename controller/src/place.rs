@@ -79,6 +79,8 @@ impl Place {
             let slash = slash
                 .ok_or_else(|| invalid("it has no URL").with_hint("write web:ssh://TARGET/URL"))?;
             Self::new(Form::Web(target_name(&rest[..slash])?), rest[slash + 1..].to_vec())
+        } else if text.starts_with(b"web:http://") || text.starts_with(b"web:https://") {
+            return Err(invalid("it names no target").with_hint("write web:ssh://TARGET/URL"));
         } else if text.starts_with(b"file:///") {
             Self::new(Form::FileUrl, percent_decode(&text[b"file://".len()..]).collect())
         } else if let Some(path) = text.strip_prefix(b"local:") {

@@ -162,6 +162,7 @@ fn a_native_program_is_debugged_with_lldb() {
         .ok()
         .says("in main at box:app/sum.c:11")
         .says("SIGABRT");
+    debug("evaluate box --name one -- count").ok().says("= 2");
     debug("launch box:app --name two --timeout 0.5 -- ./sum stay").ok().says("running");
     wait_until("it has forked", || lab.remote.strays().concat().matches("sum stay").count() == 2);
     debug("pause box --name two").ok().says("sum.c:12");

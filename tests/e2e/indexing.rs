@@ -161,6 +161,14 @@ fn what_cannot_be_vouched_for_is_read() {
     sh("rm t/linked t/wide; mkdir t/copy; ln t/one t/copy/one; echo needle >t/copy/one");
     searcher.finds("t", &["t/copy/one", "t/one"]);
     sh("rm -r t/copy t/one");
+    searcher.warm("t", 1);
+    sh("ln t/a/two t/brief; echo needle >t/brief; rm t/brief");
+    searcher.finds("t", &["t/a/two"]);
+    sh("echo hay >t/a/two; echo four >t/c/.ignore; echo needle >t/c/four");
+    searcher.warm("t", 1);
+    sh("ln t/c/.ignore t/.rules; : >t/.rules");
+    searcher.finds("t", &["t/c/four"]);
+    sh("echo hay >t/c/four");
 
     searcher.warm("t", 1);
     as_root("mount -t tmpfs none t/c; echo needle >t/c/mounted; mount --bind outside t/a/two");
@@ -279,6 +287,7 @@ fn random_queries_among_random_changes_equal_a_plain_scan_and_ripgrep() {
             0 => regex(format!("{word}|{other}")),
             1 => regex(format!(r"^({word})+\s?(?i){other}")),
             2 => regex(format!("({word})?.[hH]ays[st]ack")),
+            7 => regex(format!("(needle|stack_|[ké])(top|s?|elvin|[cC]oles) ({word}|x)")),
             3 => (format!("bool:{word} OR NOT {other}"), None),
             4 => (format!("bool:{word} AND {other}"), None),
             5 => (

@@ -53,6 +53,10 @@ fn scripts_run_in_a_fresh_sandboxed_browser_that_leaves_nothing() {
     fetch(" --screenshot none.png --scale 0").refuses("invalid-input");
     fetch(" --screenshot long.png --frames 9 --interval 9").refuses("too-large");
 
+    let strangers: Vec<_> =
+        site.requests().into_iter().filter(|head| !head.starts_with("GET /")).collect();
+    assert_eq!(strangers, [""; 0]);
+
     let mut stuck = lab
         .ctl_command(&["fetch", "box", &format!("localhost:{}/stuck", site.port)])
         .spawn()

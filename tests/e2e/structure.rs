@@ -96,6 +96,13 @@ fn results_look_like_those_of_any_search() {
     lab.ctl("search 'ast:f($A)' box: --limit 1").ok().says("cut after 1 result");
     lab.ctl("search 'ast:g($A)' box:").exits(1);
     lab.ctl("search 'ast:f($A)' box:script").exits(1).says("names no language");
+    lab.remote.sh(r"echo 'int n() { return 1 + free(p); }' >c.c; printf 'package p\nfunc n() { os.Exit(1) }' >g.go");
+    lab.ctl("search 'ast:free($A)' box:").exits(1).says("selector call_expression");
+    lab.ctl("search 'ast:x = free($A);' --selector call_expression box:").ok().says("c.c:1");
+    lab.ctl("search 'ast:x = os.Exit($A);' --selector call_expression box:").ok().says("g.go:2");
+    lab.ctl("search 'ast:f($$$A)' -r 'g($A)' --write box:")
+        .refuses("invalid-input")
+        .says("no variable $A");
     lab.ctl("search 'ast:' box:").refuses("invalid-input");
     lab.ctl("search 'ast:f($A)' -i box:").refuses("invalid-input");
     lab.ctl("search 'ast:f($A)' --language cobol box:").refuses("unsupported").says("python");
@@ -164,6 +171,14 @@ fn an_outline_has_definitions_and_their_lines() {
         (&method["name"], &method["parent"], &method["end_line"]),
         (&json!("run"), &json!("A"), &json!(4))
     );
+    lab.remote.sh(r"printf 'char **a(void) { int x; }\nint b(void) {}\ntypedef struct { int x; } P;\ntypedef struct s { int y; } S;\n' | tee o.c >o.cpp");
+    for file in ["o.c", "o.cpp"] {
+        let found = lab.ctl(&format!("outline box:{file} --json")).ok().json();
+        assert_eq!(
+            found.iter().map(|one| one["name"].as_str().unwrap()).collect::<Vec<_>>(),
+            ["a", "b", "P", "s", "y"]
+        );
+    }
     lab.ctl("outline box:script").refuses("unsupported").says("--language");
     lab.ctl("outline box:a.css").refuses("unsupported").says("no outlines of css");
     lab.ctl("outline box:none.rs").refuses("not-found");

@@ -141,10 +141,15 @@ pub(super) async fn change(
             .map_err(|error| error.after_changes(!states.is_empty()))?;
         for (index, one) in own.iter_mut().enumerate() {
             let state = &answer["breakpoints"][index];
+            let asked = one.line;
             one.line = state["line"].as_u64().filter(|line| *line > 0).unwrap_or(one.line);
             let (file, message) = (
                 session.site.location.relate(Path::new(path)),
                 state["message"].as_str().map(Into::into),
+            );
+            let message = Option::or(
+                message,
+                (asked != one.line).then(|| format!("moved from line {asked}")),
             );
             states.push(BreakpointState {
                 file,

@@ -93,8 +93,8 @@ impl Debugger {
         Ok(Stack { frames, cut, threads: threads.collect() })
     }
 
-    /// The local variables of a frame, then its other scopes as variables that have parts.
-    pub async fn variables(&self, frame: usize) -> Result<Vec<Variable>> {
+    /// The local variables of a frame, or of the one that the stop was shown in, then its other scopes as variables that have parts.
+    pub async fn variables(&self, frame: Option<usize>) -> Result<Vec<Variable>> {
         let session = &mut self.look().await?;
         let frame = frame_id(session, frame).await?;
         let scopes = session.request("scopes", json!({ "frameId": frame })).await?;
@@ -116,8 +116,8 @@ impl Debugger {
         parts(session, reference).await
     }
 
-    /// Evaluates an expression in a frame. That can change anything that the program can.
-    pub async fn evaluate(&self, expression: &str, frame: usize) -> Result<Variable> {
+    /// Evaluates an expression in a frame, or in the one that the stop was shown in. That can change anything that the program can.
+    pub async fn evaluate(&self, expression: &str, frame: Option<usize>) -> Result<Variable> {
         self.steer(Payload::Text(expression.into()), async |session| {
             let frame = frame_id(session, frame).await?;
             let answer = session
@@ -166,6 +166,9 @@ impl Debugger {
                 break;
             }
         }
+        if let Some((halt, frame)) = session.progress.halt.as_mut().zip(stop.frame.as_ref()) {
+            halt.frame = frame.number;
+        }
         Ok(stop)
     }
 }
@@ -186,7 +189,8 @@ async fn frames(session: &mut Session, thread: i64, count: usize) -> Result<Vec<
     Ok(items(&answer["stackFrames"]).iter().take(count).enumerate().map(describe).collect())
 }
 
-async fn frame_id(session: &mut Session, number: usize) -> Result<Value> {
+async fn frame_id(session: &mut Session, number: Option<usize>) -> Result<Value> {
+    let number = number.unwrap_or(session.halt()?.frame);
     let thread = session.thread().await?;
     let frame = frames(session, thread, number.min(i32::MAX as usize - 1) + 1)
         .await?

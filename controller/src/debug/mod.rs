@@ -35,7 +35,7 @@ const FAREWELL: Duration = Duration::from_secs(2);
 /// let breakpoint = Breakpoint { file: "vps:app/main.py".parse()?, line: 12, condition: None };
 /// let launch = Launch { command: vec!["main.py".into()], breakpoints: vec![breakpoint], ..Default::default() };
 /// if let DebugState::Stopped(_) = debugger.launch(&launch, Duration::from_secs(30)).await?.state {
-///     println!("{}", debugger.evaluate("len(rows)", 0).await?.value);
+///     println!("{}", debugger.evaluate("len(rows)", None).await?.value);
 /// }
 /// debugger.stop().await?;
 /// # Ok(()) }

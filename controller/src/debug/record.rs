@@ -39,6 +39,8 @@ pub(super) struct Halt {
     pub(super) thread: Option<i64>,
     pub(super) reason: String,
     pub(super) description: String,
+    /// The frame that the stop was shown in.
+    pub(super) frame: usize,
 }
 
 /// An adapter only takes all of a file's breakpoints at once.

@@ -231,6 +231,7 @@ impl Session {
                     thread: body["threadId"].as_i64(),
                     reason: text("reason").into(),
                     description: details.join(": "),
+                    frame: 0,
                 });
             }
             Some("continued") => (progress.halt, progress.resuming) = (None, None),

@@ -36,7 +36,9 @@ pub fn parse_query(text: &str) -> Result<Query> {
             Query::FileGlob(glob.into())
         }
         Some(("files", name)) => Query::FileFuzzy(name.into()),
-        Some(("ast", pattern)) => Query::Structure { pattern: pattern.into(), language: None },
+        Some(("ast", pattern)) => {
+            Query::Structure { pattern: pattern.into(), language: None, selector: None }
+        }
         Some(("process", _)) => {
             return Err(Error::new(Code::Unsupported, "`process:` searches no files")
                 .with_hint("-F searches for the text as it stands"));

@@ -106,10 +106,12 @@ impl Client {
 /// Reading those of all languages would take longer than a round trip.
 fn rules(language: SupportLang) -> Result<CombinedExtractors<SupportLang>> {
     let heading = format!("language: {language}");
-    let own: Vec<_> = DEFAULT_OUTLINE_RULES
+    let more = include_str!("outline.yml").replace("LANGUAGE", &language.to_string());
+    let mut own: Vec<_> = DEFAULT_OUTLINE_RULES
         .split("\n---\n")
         .filter(|rule| rule.lines().any(|line| line == heading))
         .collect();
+    own.extend(matches!(language, SupportLang::C | SupportLang::Cpp).then_some(&*more));
     if own.is_empty() {
         let why = format!("there are no outlines of {}", language::name(language));
         return Err(

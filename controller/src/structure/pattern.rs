@@ -32,7 +32,7 @@ pub(super) struct Reading {
 impl Patterns {
     pub(super) fn new(query: &Query, options: &SearchOptions) -> Result<Self> {
         query.check()?;
-        let Query::Structure { pattern, language } = query else {
+        let Query::Structure { pattern, language, selector } = query else {
             unreachable!("only those come here")
         };
         if options.word || options.case == Case::Insensitive {
@@ -47,7 +47,7 @@ impl Patterns {
             .into_iter()
             .filter(|language| chosen.is_none_or(|chosen| chosen == *language))
         {
-            match Reading::new(pattern, language) {
+            match Reading::new(pattern, selector.as_deref(), language) {
                 Ok(reading) => readings.push(reading),
                 Err(error) if error.code() == Code::TooLarge => return Err(error),
                 Err(error) => fault = fault.or(Some(error)),
@@ -97,11 +97,15 @@ impl Patterns {
 }
 
 impl Reading {
-    fn new(text: &str, language: SupportLang) -> Result<Self> {
+    fn new(text: &str, selector: Option<&str>, language: SupportLang) -> Result<Self> {
         if is_deeper(&language.ast_grep(language.pre_process_pattern(text)), Query::MAX_NESTING) {
             Query::check_nesting(usize::MAX)?;
         }
-        let pattern = Pattern::try_new(text, language).map_err(|error| {
+        let pattern = match selector {
+            Some(kind) => Pattern::contextual(text, kind, language),
+            None => Pattern::try_new(text, language),
+        };
+        let pattern = pattern.map_err(|error| {
             Error::invalid(format!("the pattern cannot be used: {error}")).with_hint(
                 "write one whole expression, statement or definition, such as 'ast:log($$$ARGS)'",
             )

@@ -1,7 +1,7 @@
 //! Works out a structural replacement, for the helper to apply.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use ast_grep_core::replacer::TemplateFix;
 use ast_grep_language::SupportLang;
@@ -27,7 +27,7 @@ impl Client {
         selection: Option<Vec<Selected>>,
     ) -> Result<Vec<Selected>> {
         let patterns = Patterns::new(query, options)?;
-        let template = template(replacement, &patterns)?;
+        let template = template(replacement, query)?;
         let places: Vec<_> = sites.iter().map(|site| site.location.place().clone()).collect();
         let scan = Scan::new(
             self,
@@ -80,19 +80,33 @@ fn cause(error: Error) -> protocol::Error {
     protocol::Error::new(error.code(), error.message()).hint(error.hint())
 }
 
-/// A variable that the pattern lacks would silently stand for nothing.
-fn template(replacement: &str, patterns: &Patterns) -> Result<TemplateFix> {
+/// Each `$NAME` and `$$$NAME` in `text`.
+fn variables(text: &str) -> impl Iterator<Item = (bool, &str)> {
+    let is_part = |next: char| next.is_ascii_uppercase() || next.is_ascii_digit() || next == '_';
+    text.match_indices('$').map(move |(at, _)| {
+        (
+            text[..at].ends_with("$$"),
+            text[at + 1..].split(|next| !is_part(next)).next().unwrap_or_default(),
+        )
+    })
+}
+
+/// A variable that the pattern lacks, or has with another number of `$`, would silently stand for nothing.
+fn template(replacement: &str, query: &Query) -> Result<TemplateFix> {
+    let Query::Structure { pattern, .. } = query else { unreachable!("only those come here") };
     // Variables start with `$` in every language.
     let Ok(template) = TemplateFix::try_new(replacement, &SupportLang::C);
-    let is_defined = |name: &&str| {
-        patterns.readings.iter().any(|reading| reading.pattern.defined_vars().contains(name))
-    };
-    match template.used_vars().into_iter().filter(|name| !is_defined(name)).min().map(str::to_owned)
+    let (used, defined) = (template.used_vars(), variables(pattern).collect::<HashSet<_>>());
+    if let Some((is_many, name)) =
+        variables(replacement).find(|one| used.contains(one.1) && !defined.contains(one))
     {
-        Some(name) => Err(Error::invalid(format!("the pattern has no variable ${name}"))
-            .with_hint("a variable's name goes on for as long as capitals, digits and _ follow")),
-        None => Ok(template),
+        let error = Error::invalid(format!(
+            "the pattern has no variable {}{name}",
+            if is_many { "$$$" } else { "$" }
+        ));
+        return Err(error.with_hint("spell it as the pattern does; a name goes on for as long as capitals, digits and _ follow"));
     }
+    Ok(template)
 }
 
 /// Of matches that overlap, the outermost is replaced.

@@ -4,6 +4,7 @@ use std::io::{self, Read};
 
 use encoding_rs::{Encoding, UTF_8};
 use html2text::{Element, Handle, RcDom, config};
+use html5ever::interface::{NodeOrText, TreeSink};
 use html5ever::tendril::TendrilSink;
 use tokio_util::sync::CancellationToken;
 use url::Url;
@@ -77,6 +78,9 @@ impl Survey {
                 if matches!(element, "noscript" | "svg") {
                     node.children.take();
                 }
+                if element == "tr" {
+                    join_cells(tree, &node);
+                }
                 for attribute in &mut *attrs.borrow_mut() {
                     let absolute =
                         || base.as_ref().and_then(|base| base.join(&attribute.value).ok());
@@ -88,7 +92,7 @@ impl Survey {
                             survey.declare(label)
                         }
                         ("base", "href") => base = absolute(),
-                        // Cells are stacked anyway, and each that is spanned would take memory.
+                        // Each cell that is spanned would take memory.
                         (_, "rowspan" | "colspan") => attribute.value = "1".into(),
                         ("a", "href") if let Some(link) = absolute() => {
                             link_bytes += link.as_str().len();
@@ -112,6 +116,18 @@ impl Survey {
         self.charset =
             self.charset.or(Encoding::for_label(label.as_bytes()).map(Encoding::output_encoding));
     }
+}
+
+/// Makes a row one line. Columns would pad every row to the width of the longest cell.
+fn join_cells(tree: &RcDom, row: &Handle) {
+    let is_cell = |node: &Handle| matches!(&node.data, Element { name, .. } if matches!(&*name.local, "td" | "th"));
+    let mut cells = row.children.take().into_iter().filter(is_cell);
+    let Some(first) = cells.next() else { return };
+    for cell in cells {
+        tree.append(&first, NodeOrText::AppendText(" | ".into()));
+        tree.reparent_children(&cell, &first);
+    }
+    row.children.borrow_mut().push(first);
 }
 
 /// Ends early once nobody waits, since deep nesting takes the parser quadratic time.
@@ -153,6 +169,14 @@ mod tests {
     fn text_is_in_its_declared_character_set_with_absolute_links() {
         let (text, _) = read(b"<meta charset=latin1><h1>Caf\xe9</h1><a href=../d>on</a>").unwrap();
         assert_eq!(text, "# Café\n\n[on][1]\n\n[1]: http://a.test/d\n");
+    }
+
+    #[test]
+    fn a_row_is_a_line() {
+        assert_eq!(
+            read(b"<table><tr><th>k<th>v<tr><td>a<td><b>1</b></table>").unwrap().0,
+            "k | v\na | **1**\n"
+        );
     }
 
     #[test]

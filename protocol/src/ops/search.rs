@@ -22,6 +22,8 @@ pub enum Query {
         pattern: String,
         /// Only files of this language. Otherwise each is read as what its extension says.
         language: Option<String>,
+        /// The kind of the node in the pattern that is to match. The rest is then only its context.
+        selector: Option<String>,
     },
 }
 

@@ -9,7 +9,7 @@ use super::run_options::parse_seconds;
 use super::{Context, Failure, Outcome, Status, machine};
 use crate::cli::mcp::MAX_IMAGE;
 use crate::cli::output::{Output, escape, set_text};
-use crate::{Code, Error, Page, Place, Reading, Region, ScreenshotOptions, WriteOptions};
+use crate::{Code, Effect, Error, Page, Place, Reading, Region, ScreenshotOptions, WriteOptions};
 
 /// Get a web page as the target sees it
 ///
@@ -18,7 +18,6 @@ use crate::{Code, Error, Page, Place, Reading, Region, ScreenshotOptions, WriteO
 #[derive(clap::Args)]
 #[command(
     override_usage = "ctl fetch [OPTIONS] [TARGET] <URL>",
-    group(clap::ArgGroup::new("pictures").args(["file", "inline"]).conflicts_with("raw")),
     after_help = "Examples:
   ctl fetch vps localhost:8080/health
   ctl fetch vps https://intranet.example/report.pdf --raw >report.pdf
@@ -38,27 +37,27 @@ pub(in crate::cli) struct Fetch {
     render: bool,
 
     /// Save a PNG of it in this local file; a sequence gets numbers before the extension
-    #[arg(long = "screenshot", value_name = "FILE")]
+    #[arg(long = "screenshot", value_name = "FILE", conflicts_with = "raw")]
     file: Option<PathBuf>,
 
     /// Show a picture of it
-    #[arg(long, hide = true)]
+    #[arg(long, hide = true, conflicts_with = "raw")]
     inline: bool,
 
     /// The part to take, as X,Y,WIDTHxHEIGHT
-    #[arg(long, requires = "pictures", value_parser = parse_region)]
+    #[arg(long, value_parser = parse_region)]
     region: Option<Region>,
 
     /// The window's size [default: 1280x720]
-    #[arg(long, value_name = "WIDTHxHEIGHT", requires = "pictures", value_parser = parse_size)]
+    #[arg(long, value_name = "WIDTHxHEIGHT", value_parser = parse_size)]
     viewport: Option<(u32, u32)>,
 
     /// Pixels of the picture for each of the page
-    #[arg(long, requires = "pictures")]
+    #[arg(long)]
     scale: Option<f64>,
 
     /// Take this many pictures
-    #[arg(long, value_name = "N", requires = "pictures")]
+    #[arg(long, value_name = "N")]
     frames: Option<u16>,
 
     /// Seconds between them [default: 1]
@@ -90,7 +89,21 @@ impl Fetch {
             .and_then(|url| url.into_string().ok())
             .ok_or_else(|| Error::invalid("the URL is not UTF-8"))?;
         let place = machine(self.words.first(), &context.client)?;
-        let page = if self.file.is_some() || self.inline {
+        let wants_picture = self.file.is_some() || (self.inline && context.output.is_for_model());
+        if !wants_picture
+            && (self.inline
+                || self.region.is_some()
+                || self.viewport.is_some()
+                || self.scale.is_some()
+                || self.frames.is_some())
+        {
+            return Err(Error::invalid(
+                "only a screenshot has a region, a viewport, a scale or frames",
+            )
+            .with_hint("add --screenshot FILE")
+            .into());
+        }
+        let page = if wants_picture {
             self.take_pictures(&place, &url, context).await?
         } else {
             let reading = if self.raw {
@@ -103,7 +116,8 @@ impl Fetch {
             let page = context.client.fetch(&place, &url, reading).await?;
             print(&page, self.raw, &mut context.output).map(|()| page)?
         };
-        Ok(page.check().map(|()| Status::Done)?)
+        let effect = if self.file.is_some() { Effect::Applied } else { Effect::NotApplied };
+        Ok(page.check().map(|()| Status::Done).map_err(|error| error.with_effect(effect))?)
     }
 
     async fn take_pictures(

@@ -119,6 +119,7 @@ pub(super) const TOOLS: &[Tool] = &[
             bare("word_regexp"),
             bare("files_with_matches"),
             arg("count"),
+            bare("selector"),
             bare("hidden"),
             bare("no_ignore"),
             arg("limit"),

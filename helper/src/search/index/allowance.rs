@@ -1,13 +1,15 @@
 //! The memory and the watches that all indexes share.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 /// How much of each is in use.
 #[derive(Clone, Default)]
 pub(super) struct Pools {
     memory: Arc<AtomicU64>,
     watches: Arc<AtomicU64>,
+    /// Whether some index has been refused either.
+    pub(super) is_short: Arc<AtomicBool>,
 }
 
 impl Pools {
@@ -17,6 +19,7 @@ impl Pools {
             pool: self.memory.clone(),
             limit: crate::memory::limit(self.memory.load(Relaxed)) / 3,
             taken: 0,
+            is_short: self.is_short.clone(),
         }
     }
 
@@ -30,13 +33,8 @@ impl Pools {
             pool: self.watches.clone(),
             limit: limits.into_iter().flatten().min().unwrap_or(0) / 4,
             taken: 0,
+            is_short: self.is_short.clone(),
         }
-    }
-
-    pub(super) fn is_tight(&self) -> bool {
-        [self.memory(), self.watches()]
-            .iter()
-            .any(|allowance| allowance.pool.load(Relaxed) > allowance.limit / 2)
     }
 }
 
@@ -45,6 +43,7 @@ pub(super) struct Allowance {
     pool: Arc<AtomicU64>,
     limit: u64,
     taken: u64,
+    is_short: Arc<AtomicBool>,
 }
 
 impl Allowance {
@@ -53,6 +52,7 @@ impl Allowance {
             .fetch_update(Relaxed, Relaxed, |used| {
                 Some(used + amount as u64).filter(|used| *used <= self.limit)
             })
+            .inspect_err(|_| self.is_short.store(true, Relaxed))
             .ok()?;
         self.taken += amount as u64;
         Some(())

@@ -17,7 +17,7 @@ use procfs::process::{MMPermissions, all_processes};
 
 use super::Subject;
 use super::allowance::Pools;
-use super::filters::Filter;
+use super::filters::{Filter, GRAM};
 use super::needs::ODD_CASES;
 use super::tree::{Content, Stamp, Tree};
 
@@ -27,10 +27,11 @@ const LIFETIME: Duration = Duration::from_secs(30 * 60);
 /// A search does without an index that is busy for longer.
 const PATIENCE: Duration = Duration::from_millis(50);
 
-/// Every file is looked at, for changes that have no event: in the background after a search, once
-/// the first has passed, and before a search, once the second has.
+/// After a search, every file is looked at for changes that have no event, if that was this long ago.
 const CHECK_DUE: Duration = Duration::from_secs(5);
-const CHECK_OVERDUE: Duration = Duration::from_secs(60);
+
+/// A file is read in pieces of this size.
+const PIECE: u64 = 256 << 10;
 
 /// No search looks past a NUL that comes this early.
 const BINARY_START: usize = 1024;
@@ -66,6 +67,11 @@ impl Index {
         self.wakeups.try_send(()).ok();
     }
 
+    /// Whether it is yet to be listed, or to be listed anew.
+    pub(super) fn is_empty(&self) -> bool {
+        self.shared.tree.try_lock().is_some_and(|tree| tree.is_none())
+    }
+
     pub(super) fn has_retired(&self) -> bool {
         self.thread.is_finished()
     }
@@ -73,9 +79,6 @@ impl Index {
     /// The tree, with every change that has ended.
     pub(super) fn current(&self) -> Option<MappedMutexGuard<'_, Tree>> {
         let mut guard = self.shared.tree.try_lock_for(PATIENCE)?;
-        if guard.as_ref()?.checked.elapsed() > CHECK_OVERDUE {
-            MutexGuard::unlocked(&mut guard, || self.shared.check(&self.subject.root));
-        }
         // It is only put back once it is whole again, which holds for a panic too.
         let mut tree = guard.take()?;
         tree.catch_up()?;
@@ -94,14 +97,13 @@ impl Shared {
         // On Linux, that is for this thread alone.
         rustix::process::nice(19).ok();
         while woken.recv_timeout(LIFETIME).is_ok() && !self.is_dropped.load(Relaxed) {
-            let checked = self.with_tree(|tree| tree.checked);
-            match checked {
+            match self.with_tree(|tree| tree.is_in_doubt(CHECK_DUE)) {
                 None => {
                     let tree = Tree::new(subject, pools);
                     *self.tree.lock() = tree;
                 }
-                Some(checked) if checked.elapsed() > CHECK_DUE => _ = self.check(&subject.root),
-                Some(_) => {}
+                Some(true) => _ = self.check(&subject.root),
+                Some(false) => {}
             }
             if self.reads_content.load(Relaxed) {
                 self.read_unread(&subject.root);
@@ -132,6 +134,7 @@ impl Shared {
             let claim = |content: &mut Content| {
                 matches!(content, Content::Unread).then(|| *content = Content::Reading)
             };
+            tree.store.linked.clear();
             std::mem::take(&mut tree.store.has_unread).then(|| Self::gather(tree, claim))
         })??;
         let (mapped, mut buffer) = (mapped_inodes(), Vec::new());
@@ -140,7 +143,9 @@ impl Shared {
             let Some((stamp, filter)) = read(&path, &mapped, &mut buffer) else { continue };
             let has_room = self.with_tree(|tree| {
                 if let Some((content @ Content::Reading, store)) = tree.file(&way) {
-                    let slot = match filter.filter(|_| !store.mounts.is_mount(&path)) {
+                    let slot = match filter.filter(|_| {
+                        !store.mounts.is_mount(&path) && !store.linked.contains(&stamp.inode)
+                    }) {
                         Some(filter) => Some(store.filters.insert(&filter, &mut store.memory)?),
                         None => None,
                     };
@@ -166,8 +171,7 @@ impl Shared {
             (Instant::now(), self.with_tree(|tree| Self::gather(tree, stamp))?);
         let mapped = mapped_inodes();
         files.retain(|(way, (stamp, has_filter))| {
-            (*has_filter && mapped.contains(&stamp.inode))
-                || !root.join(way).symlink_metadata().is_ok_and(|found| Stamp::of(&found) == *stamp)
+            (*has_filter && mapped.contains(&stamp.inode)) || !stamp.fits(&root.join(way))
         });
         self.with_tree(|tree| {
             files.iter().for_each(|(way, _)| {
@@ -196,18 +200,26 @@ fn read(
     {
         return without_filter;
     }
-    match memchr::memchr(0, buffer) {
-        Some(end) => buffer.truncate(end),
-        None if found.len() > MAX_SNAPSHOT => return without_filter,
-        None => {
-            buffer.reserve_exact(found.len() as usize);
-            // If it has grown since, an event says so.
-            file.take(found.len()).read_to_end(buffer).ok()?;
-        }
+    // If it has grown since, an event says so.
+    let length = memchr::memchr(0, buffer).map_or(found.len(), |end| end as u64);
+    if length > MAX_SNAPSHOT {
+        return without_filter;
     }
-    let has_odd_case =
-        ODD_CASES.iter().any(|odd| memchr::memmem::find(buffer, odd.as_bytes()).is_some());
-    Some((Stamp::of(&found), (!has_odd_case).then(|| Filter::of(buffer))))
+    buffer.truncate(length as usize);
+    let (mut filter, mut rest) =
+        (Filter::new(length as usize), file.take(length - buffer.len() as u64));
+    loop {
+        buffer.reserve(PIECE as usize);
+        let is_last = ((&mut rest).take(PIECE).read_to_end(buffer).ok()? as u64) < PIECE;
+        if ODD_CASES.iter().any(|odd| memchr::memmem::find(buffer, odd.as_bytes()).is_some()) {
+            return without_filter;
+        }
+        filter.add(buffer);
+        if is_last {
+            return Some((Stamp::of(&found), Some(filter.shrunk())));
+        }
+        buffer.drain(..buffer.len() - (GRAM - 1));
+    }
 }
 
 /// Of the files that a process may write through a mapping, as far as this account can see.

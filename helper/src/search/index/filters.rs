@@ -31,15 +31,25 @@ pub(super) fn hash(gram: [u8; GRAM]) -> u32 {
 pub(super) struct Filter(Vec<u64>);
 
 impl Filter {
-    pub(super) fn of(mut text: &[u8]) -> Self {
-        let order = (text.len() * 4).next_power_of_two().ilog2().clamp(MIN_ORDER, MAX_ORDER);
-        let mut words = vec![0u64; 1 << (order - 6)];
-        let last = words.len() - 1;
+    /// An empty one, for a text of `length` bytes.
+    pub(super) fn new(length: usize) -> Self {
+        Self(vec![
+            0;
+            1 << ((length * 4).next_power_of_two().ilog2().clamp(MIN_ORDER, MAX_ORDER) - 6)
+        ])
+    }
+
+    pub(super) fn add(&mut self, mut text: &[u8]) {
+        let (last, words) = (self.0.len() - 1, &mut self.0[..]);
         while let Some(gram) = text.first_chunk() {
             let bit = hash(*gram);
             words[(bit >> 6) as usize & last] |= 1 << (bit & 63);
             text = &text[1..];
         }
+    }
+
+    pub(super) fn shrunk(self) -> Self {
+        let Self(mut words) = self;
         while words.len() * 64 > 1 << MIN_ORDER {
             let (low, high) = words.split_at(words.len() / 2);
             let half: Vec<_> = low.iter().zip(high).map(|(low, high)| low | high).collect();
@@ -132,6 +142,7 @@ fn passing(need: &Need, words: &[u64]) -> u64 {
 pub(super) struct Verdicts(Vec<u64>);
 
 impl Verdicts {
+    #[inline(always)]
     pub(super) fn passes(&self, Slot(slot): Slot) -> bool {
         self.0[slot as usize / 64] >> (slot % 64) & 1 != 0
     }

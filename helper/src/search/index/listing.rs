@@ -9,7 +9,7 @@ use ignore::IncrementalIgnore;
 use rustix::fs::inotify::{self, WatchFlags};
 
 use super::tree::{Content, Directory, Entry, Kind, Stale, Store};
-use super::{Subject, mounts, rules};
+use super::{Subject, mounts, needs, rules};
 use crate::search::walk::walker;
 
 /// All work on a tree recurses.
@@ -51,7 +51,7 @@ impl<'a> Lister<'a> {
 
     /// A directory that has not been watched so far. The watch comes first, so that no change can
     /// fall between it and the listing.
-    pub(super) fn enter(&mut self, way: &mut PathBuf) -> Option<Directory> {
+    pub(super) fn enter(&mut self, way: &Path) -> Option<Directory> {
         let path = self.path(way);
         let opened = File::options()
             .read(true)
@@ -69,9 +69,16 @@ impl<'a> Lister<'a> {
             self.store.watches.give_back(1);
             return None;
         };
-        self.store.watched.insert(watch, way.clone());
-        let mut directory =
-            Directory { watch, entries: Vec::new(), stale: Stale::Names, rules: None, weight: 0 };
+        self.store.watched.insert(watch, way.into());
+        let mut directory = Directory {
+            watch,
+            entries: Vec::new(),
+            stale: Stale::Names,
+            needs_visit: true,
+            rules: None,
+            has_silent_rules: false,
+            weight: 0,
+        };
         if self.refresh(&mut directory, way, Stale::Nothing).is_none() {
             self.store.discard(Kind::Directory(Box::new(directory)));
             return None;
@@ -83,37 +90,39 @@ impl<'a> Lister<'a> {
     pub(super) fn refresh(
         &mut self,
         directory: &mut Directory,
-        way: &mut PathBuf,
+        way: &Path,
         inherited: Stale,
     ) -> Option<()> {
+        if !directory.needs_visit && inherited == Stale::Nothing {
+            return Some(());
+        }
         let mut stale = std::mem::replace(&mut directory.stale, Stale::Nothing).max(inherited);
-        if directory.rules.is_some_and(|known| known != rules::fingerprint(&self.path(way))) {
+        let known =
+            directory.rules.filter(|_| directory.has_silent_rules || inherited == Stale::Rules);
+        if known.is_some_and(|known| known != rules::fingerprint(&self.path(way))) {
             stale = Stale::AllBelow;
         }
-        if stale != Stale::Nothing {
+        if stale >= Stale::Names {
             self.list(directory, way, stale)?;
         }
-        for Entry { name, kind } in &mut directory.entries {
-            if matches!(kind, Kind::Directory(_))
-                || (matches!(kind, Kind::Unwatched) && stale != Stale::Nothing)
-            {
-                way.push(&**name);
-                if let Kind::Directory(inner) = kind {
-                    if self
-                        .refresh(
-                            inner,
-                            way,
-                            if stale == Stale::AllBelow { stale } else { Stale::Nothing },
-                        )
-                        .is_none()
-                    {
+        let passed_on = if stale == Stale::AllBelow { stale } else { inherited };
+        directory.needs_visit = directory.has_silent_rules;
+        for Entry { name, kind, .. } in &mut directory.entries {
+            match kind {
+                Kind::Directory(inner) if inner.needs_visit || passed_on != Stale::Nothing => {
+                    let refreshed = self.refresh(inner, &way.join(&**name), passed_on);
+                    if refreshed.is_none() {
                         self.store.discard(std::mem::replace(kind, Kind::Unwatched));
                     }
-                } else if let Some(inner) = self.enter(way) {
-                    *kind = Kind::Directory(Box::new(inner));
                 }
-                way.pop();
+                Kind::Unwatched if stale >= Stale::Names => {
+                    *kind = self
+                        .enter(&way.join(&**name))
+                        .map_or(Kind::Unwatched, |inner| Kind::Directory(Box::new(inner)));
+                }
+                _ => {}
             }
+            directory.needs_visit |= matches!(kind, Kind::Directory(inner) if inner.needs_visit);
         }
         Some(())
     }
@@ -126,21 +135,23 @@ impl<'a> Lister<'a> {
             store.memory.take(weight).map(|()| directory.weight += weight)
         };
         weigh(self.store, 2 * size_of::<Directory>() + way.as_os_str().len())?;
-        let mut has_silent_rules = false;
+        let (mut has_rules, mut has_silent_rules) = (false, false);
         for entry in path.read_dir().ok()? {
             let entry = entry.ok()?;
             let (name, kind) = (entry.file_name(), entry.file_type().ok()?);
-            has_silent_rules |= rules::NAMES.iter().any(|rules| name == *rules)
-                && (name == ".git" || self.is_silent(&entry));
+            if rules::NAMES.iter().any(|rules| name == *rules) && !self.subject.no_ignore {
+                has_rules = true;
+                has_silent_rules |= name == ".git" || self.is_silent(&entry);
+            }
             if kind.is_dir() || kind.is_file() {
                 weigh(self.store, size_of::<Entry>() + name.len() + OVERHEAD)?;
                 found.push((name.into_boxed_os_str(), kind.is_dir()));
             }
         }
         if stale == Stale::AllBelow || directory.rules.is_none() {
-            directory.rules =
-                (has_silent_rules && !self.subject.no_ignore).then(|| rules::fingerprint(&path));
+            directory.rules = has_rules.then(|| rules::fingerprint(&path));
         }
+        directory.has_silent_rules = has_silent_rules;
         found.sort_unstable();
 
         let mut earlier =
@@ -153,7 +164,11 @@ impl<'a> Lister<'a> {
             }
             let known = earlier.next_if(|entry| entry.name == name).map(|entry| entry.kind);
             let kind = self.classify(&way.join(&*name), is_directory, known, stale);
-            directory.entries.push(Entry { name, kind });
+            directory.entries.push(Entry {
+                pairs: needs::pairs(name.as_encoded_bytes()),
+                name,
+                kind,
+            });
         }
         earlier.for_each(|gone| self.store.discard(gone.kind));
         Some(())

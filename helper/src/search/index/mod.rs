@@ -14,6 +14,7 @@ mod tree;
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use allowance::Pools;
@@ -30,7 +31,7 @@ const MAX_INDEXES: usize = 8;
 /// How many searched directories are remembered, in case one is searched again.
 const MAX_SEARCHED: usize = 64;
 
-/// An index that has not been used for this long makes way for a new one that needs its memory.
+/// An index that has not been used for this long makes way for one that needs its room.
 const DISPENSABLE: Duration = Duration::from_secs(60);
 
 /// A directory, and the options that decide which of its files count.
@@ -106,26 +107,21 @@ impl Indexes {
         around
     }
 
-    /// Starts an index if this is not the first search of `subject`, or of a directory that holds it.
+    /// Starts an index if this is not the first search of `subject`.
     fn note_plain_search(&self, subject: Subject, reads_content: bool) {
         let State { indexes, searched } = &mut *self.state.lock();
-        indexes
-            .iter()
-            .filter(|(index, _)| index.subject.way_to(&subject).is_some())
+        let around = indexes.iter().filter(|(index, _)| index.subject.way_to(&subject).is_some());
+        around
+            .filter(|(index, _)| index.is_empty())
             .for_each(|(index, _)| index.wake(reads_content));
-        let is_new =
-            |earlier: &&Subject| indexes.iter().all(|(index, _)| index.subject != **earlier);
-        let again =
-            searched.iter().filter(|earlier| earlier.way_to(&subject).is_some()).filter(is_new);
-        if let Some(outermost) = again.min_by_key(|earlier| earlier.root.as_os_str().len()) {
-            let is_tight = self.pools.is_tight();
-            indexes.sort_by_key(|(_, used)| used.elapsed());
-            indexes.retain(|(_, used)| !is_tight || used.elapsed() < DISPENSABLE);
-            indexes.truncate(MAX_INDEXES - 1);
-            indexes.extend(
-                Index::start(outermost.clone(), self.pools.clone(), reads_content)
-                    .map(|index| (Arc::new(index), Instant::now())),
-            );
+        if searched.contains(&subject) && indexes.iter().all(|(index, _)| index.subject != subject)
+        {
+            if indexes.len() >= MAX_INDEXES {
+                indexes.retain(|(_, used)| used.elapsed() < DISPENSABLE);
+            }
+            let index = (indexes.len() < MAX_INDEXES)
+                .then(|| Index::start(subject.clone(), self.pools.clone(), reads_content));
+            indexes.extend(index.flatten().map(|index| (Arc::new(index), Instant::now())));
         }
         searched.retain(|earlier| *earlier != subject);
         searched.truncate(MAX_SEARCHED - 1);
@@ -142,10 +138,8 @@ impl Shortlister for Consultation<'_> {
             .into_iter()
             .find_map(|index| {
                 let way = index.subject.way_to(&subject)?;
-                Some((
-                    index.current()?.shortlist(way, directory, &self.needs, admits)?,
-                    index.clone(),
-                ))
+                let selection = index.current()?.select(way, directory, &self.needs, admits)?;
+                Some((selection.settle(), index.clone()))
             })
             .unzip();
         self.asked.lock().push((subject, index));
@@ -166,6 +160,12 @@ impl Drop for Consultation<'_> {
                 .iter_mut()
                 .filter(|(one, _)| Arc::ptr_eq(one, &index))
                 .for_each(|(_, used)| *used = Instant::now());
+            // Those in use start afresh too, with the room that the others leave.
+            if indexes.iter().any(|(_, used)| used.elapsed() > DISPENSABLE)
+                && self.indexes.pools.is_short.swap(false, Relaxed)
+            {
+                indexes.clear();
+            }
         }
     }
 }

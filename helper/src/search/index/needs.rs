@@ -14,6 +14,10 @@ pub(super) const ODD_CASES: [&str; 2] = ["\u{17f}", "\u{212a}"];
 const MAX_LENGTH: usize = 4096;
 const MAX_STEPS: usize = 512;
 
+const MAX_SPELLINGS: usize = 8;
+
+type Spellings = Vec<Vec<u8>>;
+
 #[derive(PartialEq)]
 pub(super) enum Need {
     /// All the grams of some text.
@@ -26,8 +30,8 @@ const NOTHING: Need = Need::All(Vec::new());
 
 pub(super) struct Needs {
     pub(super) content: Need,
-    /// A part of its name, in either case.
-    pub(super) name: String,
+    /// [`pairs`] that its name has.
+    pub(super) name: u64,
     pub(super) reads_content: bool,
 }
 
@@ -56,7 +60,7 @@ impl Needs {
         let name = if let Query::FileGlob(glob) = query { part_of_name(glob) } else { "" };
         Self {
             content,
-            name: name.into(),
+            name: pairs(name.as_bytes()),
             reads_content: !matches!(query, Query::FileGlob(_) | Query::FileFuzzy(_)),
         }
     }
@@ -98,27 +102,33 @@ fn of_regex(pattern: &str, case: Case) -> Need {
 }
 
 fn of_hir(hir: &Hir) -> Need {
-    let (mut needs, mut text) = (Vec::new(), Vec::new());
-    gather(hir, &mut needs, &mut text);
-    end_run(&mut needs, &mut text);
+    let (mut needs, mut texts) = (Vec::new(), vec![Vec::new()]);
+    gather(hir, &mut needs, &mut texts);
+    end_run(&mut needs, &mut texts);
     Need::All(needs)
 }
 
-fn end_run(needs: &mut Vec<Need>, text: &mut Vec<u8>) {
-    needs.extend((text.len() >= GRAM).then(|| run(text)));
-    text.clear();
+fn end_run(needs: &mut Vec<Need>, texts: &mut Spellings) {
+    let texts = std::mem::replace(texts, vec![Vec::new()]);
+    if texts.iter().all(|text| text.len() >= GRAM) {
+        needs.push(Need::Any(texts.iter().map(|text| run(text)).collect()));
+    }
 }
 
-/// `text` is what every match has just before `hir`.
-fn gather(hir: &Hir, needs: &mut Vec<Need>, text: &mut Vec<u8>) {
+/// Every match has one of `texts` just before `hir`.
+fn gather(hir: &Hir, needs: &mut Vec<Need>, texts: &mut Spellings) {
     match hir.kind() {
-        HirKind::Empty | HirKind::Look(_) => {}
-        HirKind::Literal(literal) => text.extend_from_slice(&literal.0),
-        HirKind::Class(class) if let Some(byte) = only_byte(class) => text.push(byte),
-        HirKind::Capture(capture) => gather(&capture.sub, needs, text),
-        HirKind::Concat(parts) => parts.iter().for_each(|part| gather(part, needs, text)),
+        HirKind::Capture(capture) => gather(&capture.sub, needs, texts),
+        HirKind::Concat(parts) => parts.iter().for_each(|part| gather(part, needs, texts)),
+        _ if let Some(own) = spellings(hir) => match product(texts, &own) {
+            Some(longer) => *texts = longer,
+            None => {
+                end_run(needs, texts);
+                *texts = own;
+            }
+        },
         other => {
-            end_run(needs, text);
+            end_run(needs, texts);
             match other {
                 HirKind::Repetition(repetition) if repetition.min > 0 => {
                     needs.push(of_hir(&repetition.sub))
@@ -132,26 +142,49 @@ fn gather(hir: &Hir, needs: &mut Vec<Need>, text: &mut Vec<u8>) {
     }
 }
 
-/// What all its members are to a filter, if that is the same.
-fn only_byte(class: &Class) -> Option<u8> {
-    let members: Vec<u32> = match class {
-        Class::Unicode(class) => class
+/// All that `hir` matches, as a filter sees it, if that is little.
+fn spellings(hir: &Hir) -> Option<Spellings> {
+    let mut all = match hir.kind() {
+        HirKind::Empty | HirKind::Look(_) => vec![Vec::new()],
+        HirKind::Literal(literal) => vec![literal.0.iter().copied().map(fold).collect()],
+        HirKind::Class(class) => {
+            let class = match class {
+                Class::Unicode(class) => class.clone(),
+                Class::Bytes(class) => class.to_unicode_class()?,
+            };
+            let members = class.iter().flat_map(|range| range.start()..=range.end());
+            let members =
+                members.filter(|member| !ODD_CASES.iter().any(|odd| odd.starts_with(*member)));
+            let members: Vec<_> = members.take(2 * MAX_SPELLINGS + 1).collect();
+            let spell = |member: &char| member.to_string().bytes().map(fold).collect();
+            (members.len() <= 2 * MAX_SPELLINGS).then(|| members.iter().map(spell).collect())?
+        }
+        HirKind::Capture(capture) => spellings(&capture.sub)?,
+        HirKind::Concat(parts) => parts
             .iter()
-            .flat_map(|range| range.start()..=range.end())
-            .filter(|member| !ODD_CASES.iter().any(|odd| odd.starts_with(*member)))
-            .take(3)
-            .map(u32::from)
-            .collect(),
-        Class::Bytes(class) => class
-            .iter()
-            .flat_map(|range| range.start()..=range.end())
-            .take(3)
-            .map(u32::from)
-            .collect(),
+            .try_fold(vec![Vec::new()], |starts, part| product(&starts, &spellings(part)?))?,
+        HirKind::Alternation(choices) => {
+            choices.iter().map(spellings).collect::<Option<Vec<_>>>()?.concat()
+        }
+        HirKind::Repetition(repetition) if repetition.max == Some(1) => {
+            [spellings(&repetition.sub)?, vec![Vec::new()]].concat()
+        }
+        HirKind::Repetition(_) => return None,
     };
-    let folded = |member: &u32| u8::try_from(*member).ok().filter(u8::is_ascii).map(fold);
-    folded(members.first()?)
-        .filter(|first| members.iter().all(|member| folded(member) == Some(*first)))
+    all.sort_unstable();
+    all.dedup();
+    (1..=MAX_SPELLINGS).contains(&all.len()).then_some(all)
+}
+
+fn product(starts: &Spellings, ends: &Spellings) -> Option<Spellings> {
+    let joined =
+        starts.iter().flat_map(|start| ends.iter().map(move |end| [&start[..], end].concat()));
+    (starts.len() * ends.len() <= MAX_SPELLINGS).then(|| joined.collect())
+}
+
+/// A bit for each pair of neighbours in a name, in either case.
+pub(super) fn pairs(name: &[u8]) -> u64 {
+    name.array_windows().fold(0, |bits, [one, other]| bits | 1 << (hash([*one, *other, 0, 0]) % 64))
 }
 
 /// The longest text that the name of each file that matches `glob` has in it.

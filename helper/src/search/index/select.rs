@@ -1,76 +1,105 @@
 //! Picks from a tree what a search has to look at.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::filters::Verdicts;
 use super::needs::Needs;
-use super::tree::{Content, Directory, Entry, Kind, Tree};
+use super::tree::{CHECK_OVERDUE, Content, Directory, Entry, Kind, Stamp, Tree};
+use crate::parallel;
 use crate::search::walk::{Admits, Shortlist};
+
+/// Each walk compiles the ignore files above it, so with more of them one of the whole is faster.
+const MAX_WALKS: usize = 256;
+
+#[derive(Default)]
+pub(super) struct Selection {
+    shortlist: Shortlist,
+    /// Ruled out only if they are still as they were.
+    doubted: Vec<(PathBuf, Stamp)>,
+}
+
+impl Selection {
+    /// Needs the tree no longer.
+    pub(super) fn settle(self) -> Shortlist {
+        let Self { mut shortlist, doubted } = self;
+        let fits = parallel::map(
+            &doubted,
+            parallel::for_files(doubted.len(), 0),
+            || (),
+            |(), (path, stamp)| stamp.fits(path),
+        );
+        for ((path, _), fits) in doubted.into_iter().zip(fits) {
+            if fits { shortlist.ruled_out += 1 } else { shortlist.files.push(path) }
+        }
+        shortlist
+    }
+}
 
 impl Tree {
     /// For the directory at `way`, which the search spells as `directory`. `None` if that is not watched.
-    pub(super) fn shortlist(
+    pub(super) fn select(
         &mut self,
         way: &Path,
         directory: &Path,
         needs: &Needs,
         admits: Option<Admits>,
-    ) -> Option<Shortlist> {
+    ) -> Option<Selection> {
+        let is_in_doubt = self.is_in_doubt(CHECK_OVERDUE);
         let start = self.root.below(way).filter(|_| self.outside.hold_for(way))?;
         let verdicts = self.store.filters.test(&needs.content);
         let mut picker = Picker {
             verdicts,
-            part_of_name: needs.name.as_bytes(),
+            pairs: needs.name,
+            is_in_doubt,
             admits,
-            shortlist: Shortlist::default(),
+            selection: Selection::default(),
         };
-        picker.pick(start, &mut directory.to_owned());
-        Some(picker.shortlist)
+        let path = directory.as_os_str().as_bytes();
+        picker.pick(start, &mut path.strip_suffix(b"/").unwrap_or(path).to_vec());
+        Some(picker.selection)
+            .filter(|selection| selection.shortlist.directories.len() <= MAX_WALKS)
     }
 }
 
 struct Picker<'a> {
     verdicts: Verdicts,
-    part_of_name: &'a [u8],
+    pairs: u64,
+    is_in_doubt: bool,
     admits: Option<Admits<'a>>,
-    shortlist: Shortlist,
+    selection: Selection,
 }
 
 impl Picker<'_> {
-    fn pick(&mut self, directory: &Directory, path: &mut PathBuf) {
-        for Entry { name, kind } in &directory.entries {
+    fn pick(&mut self, directory: &Directory, bytes: &mut Vec<u8>) {
+        let length = bytes.len();
+        for Entry { name, pairs, kind } in &directory.entries {
             let (is_directory, is_ignored) = kind.nature();
-            let may_match = match kind {
-                Kind::File(Content::Read(_, Some(slot))) if !self.verdicts.passes(*slot) => false,
-                _ => {
-                    is_directory
-                        || self.part_of_name.is_empty()
-                        || has_part(name.as_encoded_bytes(), self.part_of_name)
+            let (may_match, doubt) = match kind {
+                Kind::File(Content::Read(stamp, Some(slot))) if !self.verdicts.passes(*slot) => {
+                    (false, self.is_in_doubt.then_some(*stamp))
                 }
+                _ => (is_directory || pairs & self.pairs == self.pairs, None),
             };
             // Most entries end here, without their paths being put together.
-            if self.admits.is_none() && (is_ignored || !may_match) {
-                self.shortlist.ruled_out += u64::from(!is_ignored);
+            if self.admits.is_none() && (is_ignored || (!may_match && doubt.is_none())) {
+                self.selection.shortlist.ruled_out += u64::from(!is_ignored);
                 continue;
             }
-            path.push(&**name);
-            match kind {
+            bytes.push(b'/');
+            bytes.extend_from_slice(name.as_bytes());
+            let (path, shortlist) =
+                (Path::new(OsStr::from_bytes(bytes)), &mut self.selection.shortlist);
+            match (kind, doubt) {
                 _ if self.admits.is_some_and(|admits| !admits(path, is_directory, is_ignored)) => {}
-                Kind::Directory(inner) => self.pick(inner, path),
-                _ if is_directory => self.shortlist.directories.push(path.clone()),
-                _ if may_match => self.shortlist.files.push(path.clone()),
-                _ => self.shortlist.ruled_out += 1,
+                (Kind::Directory(inner), _) => self.pick(inner, bytes),
+                (_, Some(stamp)) => self.selection.doubted.push((path.into(), stamp)),
+                _ if is_directory => shortlist.directories.push(path.into()),
+                _ if may_match => shortlist.files.push(path.into()),
+                _ => shortlist.ruled_out += 1,
             }
-            path.pop();
+            bytes.truncate(length);
         }
     }
-}
-
-fn has_part(name: &[u8], part: &[u8]) -> bool {
-    let first = part[0].to_ascii_lowercase();
-    let starts = 0..(name.len() + 1).saturating_sub(part.len());
-    starts.into_iter().any(|start| {
-        name[start].to_ascii_lowercase() == first
-            && name[start..start + part.len()].eq_ignore_ascii_case(part)
-    })
 }

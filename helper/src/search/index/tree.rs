@@ -7,9 +7,10 @@ use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
+use nix::unistd::{AccessFlags, access};
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags};
 
 use super::Subject;
@@ -18,6 +19,9 @@ use super::filters::{Filters, Slot};
 use super::listing::Lister;
 use super::mounts::Mounts;
 use super::rules::{self, Outside};
+
+/// No change that lacks an event stays unseen for longer.
+pub(super) const CHECK_OVERDUE: Duration = Duration::from_secs(60);
 
 pub(super) struct Tree {
     pub(super) subject: Subject,
@@ -28,6 +32,10 @@ pub(super) struct Tree {
     identity: (u64, u64),
     /// When the latest look at every file began.
     pub(super) checked: Instant,
+    /// When an event last told of a write that may have been to a file under another name.
+    doubted: Option<Instant>,
+    /// When all ignore files were last read.
+    rules_checked: Instant,
 }
 
 /// What a tree's entries hold a part of.
@@ -40,6 +48,8 @@ pub(super) struct Store {
     pub(super) filters: Filters,
     pub(super) mounts: Mounts,
     pub(super) has_unread: bool,
+    /// The inodes that have got a hard link while files are being read.
+    pub(super) linked: HashSet<u64>,
 }
 
 pub(super) struct Directory {
@@ -47,8 +57,12 @@ pub(super) struct Directory {
     /// Sorted by name.
     pub(super) entries: Vec<Entry>,
     pub(super) stale: Stale,
-    /// Their fingerprint, where its ignore rules can change without an event.
+    /// Whether it or a directory below it is stale, or has silent rules.
+    pub(super) needs_visit: bool,
+    /// The fingerprint of its ignore rules, if it has any.
     pub(super) rules: Option<u64>,
+    /// Whether they can change without an event.
+    pub(super) has_silent_rules: bool,
     /// What it has taken of the memory, without its subdirectories and filters.
     pub(super) weight: usize,
 }
@@ -57,6 +71,8 @@ pub(super) struct Directory {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Stale {
     Nothing,
+    /// Nothing, unless a look at any ignore file below says otherwise.
+    Rules,
     Names,
     /// The rules or the permissions may have changed.
     AllBelow,
@@ -64,6 +80,8 @@ pub(super) enum Stale {
 
 pub(super) struct Entry {
     pub(super) name: Box<OsStr>,
+    /// Of its name.
+    pub(super) pairs: u64,
     pub(super) kind: Kind,
 }
 
@@ -79,6 +97,7 @@ pub(super) enum Kind {
 
 impl Kind {
     /// Whether it is a directory, and whether it is ignored.
+    #[inline(always)]
     pub(super) fn nature(&self) -> (bool, bool) {
         match self {
             Self::File(_) => (false, false),
@@ -106,6 +125,10 @@ pub(super) struct Stamp {
 }
 
 impl Stamp {
+    pub(super) fn fits(self, path: &Path) -> bool {
+        path.symlink_metadata().is_ok_and(|found| Self::of(&found) == self)
+    }
+
     pub(super) fn of(found: &std::fs::Metadata) -> Self {
         let state = (found.len(), found.nlink(), found.ctime(), found.ctime_nsec());
         Self { inode: found.ino(), state: foldhash::quality::FixedState::default().hash_one(state) }
@@ -121,7 +144,7 @@ impl Tree {
     pub(super) fn new(subject: &Subject, pools: &Pools) -> Option<Self> {
         let (mounts, identity) = (Mounts::around(&subject.root)?, identity(&subject.root)?);
         let events = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok()?;
-        let (watched, filters, has_unread) = Default::default();
+        let (watched, filters, has_unread, linked) = Default::default();
         let mut store = Store {
             events,
             watched,
@@ -130,10 +153,20 @@ impl Tree {
             filters,
             mounts,
             has_unread,
+            linked,
         };
         let (outside, checked) = (Self::outside(subject), Instant::now());
-        let root = Lister::new(subject, &mut store, false).enter(&mut PathBuf::new())?;
-        Some(Self { subject: subject.clone(), root, store, outside, identity, checked })
+        let root = Lister::new(subject, &mut store, false).enter(Path::new(""))?;
+        Some(Self {
+            subject: subject.clone(),
+            root,
+            store,
+            outside,
+            identity,
+            checked,
+            doubted: None,
+            rules_checked: checked,
+        })
     }
 
     fn outside(subject: &Subject) -> Outside {
@@ -147,19 +180,32 @@ impl Tree {
         }
         self.drain()?;
         if std::mem::replace(&mut self.outside, Self::outside(&self.subject)) != self.outside {
-            self.root.stale = Stale::AllBelow;
+            self.root.spoil(Path::new(""), Stale::AllBelow);
         }
         let mut lister = Lister::new(&self.subject, &mut self.store, true);
-        lister.refresh(&mut self.root, &mut PathBuf::new(), Stale::Nothing)?;
+        lister.refresh(&mut self.root, Path::new(""), Stale::Nothing)?;
         // A write through a file's new name has no event under its old one.
+        let is_doubted = self.doubted.is_some_and(|doubted| doubted > self.rules_checked);
+        if is_doubted || !lister.linked.is_empty() || self.rules_checked.elapsed() > CHECK_OVERDUE {
+            self.rules_checked = Instant::now();
+            lister.refresh(&mut self.root, Path::new(""), Stale::Rules)?;
+        }
         let linked = lister.linked;
         if !linked.is_empty() {
-            self.root.each_file(&mut PathBuf::new(), &mut |_, _, content| match *content {
-                Content::Read(stamp, _) if !linked.contains(&stamp.inode) => {}
-                _ => self.store.forget(content),
+            self.root.each_file(&mut PathBuf::new(), &mut |_, _, content| {
+                if matches!(content, Content::Read(stamp, Some(_)) if linked.contains(&stamp.inode))
+                {
+                    self.store.forget(content);
+                }
             });
+            self.store.linked.extend(linked);
         }
         Some(())
+    }
+
+    /// Whether there is reason to look at every file, or that was last done over `age` ago.
+    pub(super) fn is_in_doubt(&self, age: Duration) -> bool {
+        self.checked.elapsed() > age || self.doubted.is_some_and(|doubted| doubted >= self.checked)
     }
 
     fn drain(&mut self) -> Option<()> {
@@ -191,25 +237,44 @@ impl Tree {
         let (way, name) = match name {
             Some(name) => (&*way, name),
             None if is_gone => way.parent().zip(way.file_name())?,
-            None => {
-                return self.root.below(&way).map(|directory| directory.stale = Stale::AllBelow);
+            // Most often, only its times have been set.
+            None if access(
+                &self.subject.root.join(&way),
+                AccessFlags::R_OK | AccessFlags::X_OK,
+            )
+            .is_ok() =>
+            {
+                return Some(());
             }
+            None => return self.root.spoil(&way, Stale::AllBelow).map(drop),
         };
-        let directory = self.root.below(way)?;
         let renames = is_gone
             || flags.intersects(
                 ReadFlags::CREATE | ReadFlags::DELETE | ReadFlags::MOVED_FROM | ReadFlags::MOVED_TO,
             );
-        if rules::NAMES.iter().any(|rules| name == *rules) && !self.subject.no_ignore {
-            directory.stale = Stale::AllBelow;
-        } else if renames || flags.contains(ReadFlags::ISDIR) {
-            directory.stale = directory.stale.max(Stale::Names);
-        }
-        match directory.entry(name) {
-            Some(Kind::File(content)) => self.store.forget(content),
-            Some(kind @ Kind::Directory(_)) if renames => {
-                self.store.discard(std::mem::replace(kind, Kind::Unwatched))
+        let stale = match () {
+            _ if rules::NAMES.iter().any(|rules| name == *rules) && !self.subject.no_ignore => {
+                Stale::AllBelow
             }
+            _ if renames || flags.contains(ReadFlags::ISDIR) => Stale::Names,
+            _ => Stale::Nothing,
+        };
+        let directory = self.root.spoil(way, stale)?;
+        let (is_listed, entry) = (directory.stale == Stale::Nothing, directory.entry(name));
+        // A name that goes before it could be looked at, or that is written to when it has gone, may have been a hard link.
+        let is_familiar = matches!(
+            entry,
+            Some(Kind::File(Content::Read(..) | Content::Reading) | Kind::IgnoredFile)
+        );
+        if (flags == ReadFlags::DELETE && !is_familiar)
+            || (flags == ReadFlags::MODIFY && is_listed && entry.is_none())
+        {
+            self.doubted = Some(Instant::now());
+        }
+        match entry {
+            Some(Kind::File(content)) => self.store.forget(content),
+            // The listing then takes it as new.
+            Some(kind) if renames => self.store.discard(std::mem::replace(kind, Kind::Unwatched)),
             _ => {}
         }
         Some(())
@@ -261,13 +326,25 @@ impl Directory {
         })
     }
 
+    /// Makes the directory at `way` at least that stale.
+    fn spoil(&mut self, way: &Path, stale: Stale) -> Option<&mut Self> {
+        let mut directory = self;
+        for name in way {
+            directory.needs_visit |= stale != Stale::Nothing;
+            directory = directory.below(Path::new(name))?;
+        }
+        directory.needs_visit |= stale != Stale::Nothing;
+        directory.stale = directory.stale.max(stale);
+        Some(directory)
+    }
+
     /// Calls `visit` with the way to each file's directory, its name and its content.
     pub(super) fn each_file(
         &mut self,
         way: &mut PathBuf,
         visit: &mut impl FnMut(&Path, &OsStr, &mut Content),
     ) {
-        for Entry { name, kind } in &mut self.entries {
+        for Entry { name, kind, .. } in &mut self.entries {
             match kind {
                 Kind::File(content) => visit(way, name, content),
                 Kind::Directory(inner) => {

@@ -90,7 +90,7 @@ pub const ROWS: &[Row] = &[
 ];
 
 async fn search(bench: &Bench, pattern: &str, place: &str) -> longreach::Result<()> {
-    let query = Query::Structure { pattern: pattern.into(), language: None };
+    let query = Query::Structure { pattern: pattern.into(), language: None, selector: None };
     let mut search = bench.client.search(
         &query,
         &[bench.place(place)],

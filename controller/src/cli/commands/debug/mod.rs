@@ -89,9 +89,9 @@ pub(in crate::cli) enum Debug {
     Variables {
         #[command(flatten)]
         session: Session,
-        /// As the stack numbers it
-        #[arg(long, value_name = "N", default_value = "0")]
-        frame: usize,
+        /// As the stack numbers it [default: the one that the stop was shown in]
+        #[arg(long, value_name = "N")]
+        frame: Option<usize>,
         /// Print the parts of what was marked #N
         #[arg(long, value_name = "N", conflicts_with = "frame")]
         reference: Option<u64>,
@@ -101,9 +101,9 @@ pub(in crate::cli) enum Debug {
     Evaluate {
         #[command(flatten)]
         session: Session,
-        /// As the stack numbers it
-        #[arg(long, value_name = "N", default_value = "0")]
-        frame: usize,
+        /// As the stack numbers it [default: the one that the stop was shown in]
+        #[arg(long, value_name = "N")]
+        frame: Option<usize>,
         #[arg(last = true, required = true)]
         expression: Vec<String>,
     },

@@ -87,7 +87,7 @@ fn stopped(
     } else {
         format!("{reason}: {description}")
     };
-    (value, format!("stopped in {place}{depth} ({why})"))
+    (value, format!("stopped in {place}{depth} ({why}), thread {thread}"))
 }
 
 fn describe(Frame { number, function, source }: &Frame, output: &Output) -> (Value, String) {
@@ -105,7 +105,7 @@ pub(super) fn breakpoints(
 ) -> Result<(), Failure> {
     breakpoints.iter().try_for_each(|BreakpointState { file, line, is_verified, message }| {
         let value = json!({ "breakpoint": { "place": output.place(file), "line": line, "verified": is_verified, "message": message } });
-        let doubt = if *is_verified { String::new() } else { format!(" (pending: {})", message.as_deref().unwrap_or("no code that is loaded has that line")) };
+        let doubt = if *is_verified { message.as_ref().map(|message| format!(" ({message})")).unwrap_or_default() } else { format!(" (pending: {})", message.as_deref().unwrap_or("no code that is loaded has that line")) };
         output.result(value, format!("breakpoint at {file}:{line}{doubt}"))
     })
 }

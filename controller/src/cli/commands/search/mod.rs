@@ -98,6 +98,10 @@ pub(in crate::cli) struct Search {
     #[arg(long, value_name = "NAME")]
     language: Option<String>,
 
+    /// For ast:, match only the node of this kind in the pattern
+    #[arg(long, value_name = "KIND")]
+    selector: Option<String>,
+
     /// Search hidden files too
     #[arg(long)]
     hidden: bool,
@@ -150,14 +154,12 @@ impl Search {
             return process_view::search(&text, &self.words[1..], self.limit, context).await;
         }
         let mut query = self.take_query()?;
-        match (&mut query, self.language.take()) {
-            (Query::Structure { language, .. }, named) => *language = named,
-            (_, Some(_)) => {
-                return Err(Error::invalid("only an ast: query has a language")
-                    .with_hint("narrow this one with -g")
-                    .into());
-            }
-            (_, None) => {}
+        if let Query::Structure { language, selector, .. } = &mut query {
+            (*language, *selector) = (self.language.take(), self.selector.take());
+        } else if self.language.is_some() || self.selector.is_some() {
+            return Err(Error::invalid("only an ast: query has a language or a selector")
+                .with_hint("narrow this one with -g")
+                .into());
         }
         let mut places = places(&self.words)?;
         if places.is_empty() {
@@ -284,6 +286,9 @@ async fn explain_nothing(
     Context { client, output, .. }: &mut Context,
 ) -> Result<(), Failure> {
     let literal = if let Query::Literal(text) = query { Some(text) } else { None };
+    if let Query::Structure { selector: None, .. } = query {
+        output.tell("hint", "a pattern must be valid code by itself. In C and Go, a call can pass for a type: write 'ast:x = free($A);' with the selector call_expression")?;
+    }
     if !output.is_for_reader() {
         let has_operator = |text: &&String| {
             text.split_whitespace().any(|word| ["AND", "OR", "NOT"].contains(&word))
@@ -302,9 +307,6 @@ async fn explain_nothing(
     }
     let files = plural(files_searched, "file", "files");
     output.tell("no match", &format!("searched {files}{}", filters_in_force(options)))?;
-    if let Query::Structure { .. } = query {
-        output.tell("hint", "a pattern must be valid code by itself: in C, a call alone needs its `;` or some context")?;
-    }
     let Some(literal) = literal else { return Ok(()) };
     if let Some(Suggestion { reading, query, items, cut }) =
         client.suggest(literal, places, options).await?
