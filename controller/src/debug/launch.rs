@@ -58,10 +58,9 @@ impl Debugger {
             let (mut session, breakpoints) = match started.await {
                 Ok(started) => started,
                 Err(error) => {
-                    return Err(self.clear(&site).await.map_or_else(
-                        |_| error.clone().with_effect(Effect::Unknown),
-                        |()| error.clone().with_effect(Effect::NotApplied),
-                    ));
+                    let is_cleared = self.clear(&site).await.is_ok();
+                    let effect = if is_cleared { Effect::NotApplied } else { Effect::Unknown };
+                    return Err(error.with_effect(effect));
                 }
             };
             let report =

@@ -12,8 +12,6 @@ use crate::{
     Version,
 };
 
-const MAX_SPANS: usize = 100;
-
 pub(crate) struct Matches {
     /// Until the search has started.
     start: Option<(Scan, Patterns)>,
@@ -145,7 +143,7 @@ impl Matches {
             let is_match = touching.peek().is_some();
             let within = |offset: usize| offset.saturating_sub(start).min(line.len());
             let spans = touching
-                .take(if self.options.spans { MAX_SPANS } else { 0 })
+                .take(if self.options.spans { SearchOptions::MAX_SPANS } else { 0 })
                 .map(|range| within(range.start)..within(range.end))
                 .collect();
             self.ready.push_back(SearchItem::Line(Line {

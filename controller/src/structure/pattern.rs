@@ -59,7 +59,6 @@ impl Patterns {
     pub(super) fn sieves(&self) -> Vec<Sieve> {
         let sieve = |reading: &Reading| Sieve {
             extensions: language::extensions(reading.language),
-            takes_named: true,
             tokens: reading.tokens.clone(),
         };
         self.readings.iter().map(sieve).collect()

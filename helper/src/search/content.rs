@@ -6,7 +6,7 @@ use std::io::{self, Read};
 use grep::matcher::Matcher;
 use grep::regex::RegexMatcher;
 use grep::searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
-use longreach_protocol::ops::{Report, SearchEvent, Version};
+use longreach_protocol::ops::{Report, SearchEvent, SearchOptions, Version};
 use longreach_protocol::{Error, Result};
 
 use super::opener::Opener;
@@ -16,9 +16,6 @@ use crate::read::snapshot;
 
 /// A file with a longer line, counting its context, becomes a note.
 const MAX_LINE: usize = 128 << 20;
-
-/// Enough to mark up any line that a person reads.
-const MAX_SPANS: usize = 100;
 
 pub(super) trait LineMatcher: Matcher + Clone + Send + Sync {
     /// Where in a matching line its first matches are.
@@ -30,7 +27,7 @@ impl LineMatcher for RegexMatcher {
         let mut spans = Vec::new();
         let collect = |found: grep::matcher::Match| {
             spans.push((found.start() as u32, found.end() as u32));
-            spans.len() < MAX_SPANS
+            spans.len() < SearchOptions::MAX_SPANS
         };
         self.find_iter(line, collect).expect("a regex matcher has no errors");
         spans

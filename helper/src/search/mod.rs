@@ -32,6 +32,11 @@ use walk::Walk;
 /// Results wait at most this long for others to share a message with.
 const FLUSH_INTERVAL: Duration = Duration::from_millis(20);
 
+/// Such a file is searched as other bytes than it has.
+fn is_utf16(start: &[u8]) -> bool {
+    matches!(start, [0xff, 0xfe, ..] | [0xfe, 0xff, ..])
+}
+
 impl Handle for Search {
     fn handle(self, context: Context, stream: Stream<Self>) -> Result<SearchSummary> {
         self.query.check()?;

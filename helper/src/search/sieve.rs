@@ -24,8 +24,7 @@ pub(super) fn search(walk: &Walk, sieves: &[Sieve]) -> Result<()> {
             writer.count_file();
             let extension = file.path.extension().unwrap_or_default();
             let applies = |(sieve, _): &&Mesh| {
-                (sieve.takes_named && file.is_named())
-                    || sieve.extensions.iter().any(|known| **known == *extension)
+                file.is_named() || sieve.extensions.iter().any(|known| **known == *extension)
             };
             let meshes: Vec<_> = meshes.iter().filter(applies).collect();
             if meshes.is_empty() {
@@ -58,8 +57,7 @@ fn offer(
         }
     };
     // Tokens cannot be looked for in UTF-16, or in what has not been read.
-    let is_opaque =
-        matches!(text, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) || text.len() as u64 > MAX_SNAPSHOT;
+    let is_opaque = super::is_utf16(text) || text.len() as u64 > MAX_SNAPSHOT;
     let passes = |(sieve, finders): &&Mesh| {
         sieve.tokens.iter().zip(finders).all(|(token, finder)| holds(text, token, finder))
     };

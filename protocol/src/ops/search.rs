@@ -124,6 +124,11 @@ pub struct SearchOptions {
     pub limit: Option<u64>,
 }
 
+impl SearchOptions {
+    /// The most spans of one line, which is enough to mark up any that a person reads.
+    pub const MAX_SPANS: usize = 100;
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SearchRoot {
     pub path: ByteString,
@@ -143,9 +148,8 @@ pub struct Search {
 /// What a file must be like to be worth parsing.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Sieve {
+    /// A file that is a root itself may have any.
     pub extensions: Vec<String>,
-    /// Whether a file that is a root itself may have any extension.
-    pub takes_named: bool,
     /// It must hold them all.
     pub tokens: Vec<Token>,
 }

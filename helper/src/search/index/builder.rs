@@ -194,10 +194,7 @@ fn read(
     let without_filter = Some((Stamp::of(&found), None));
     buffer.clear();
     (&file).take(BINARY_START as u64).read_to_end(buffer).ok()?;
-    if found.nlink() > 1
-        || mapped.contains(&found.ino())
-        || matches!(buffer[..], [0xff, 0xfe, ..] | [0xfe, 0xff, ..])
-    {
+    if found.nlink() > 1 || mapped.contains(&found.ino()) || crate::search::is_utf16(buffer) {
         return without_filter;
     }
     // If it has grown since, an event says so.
