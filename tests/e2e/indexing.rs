@@ -327,11 +327,11 @@ fn random_queries_among_random_changes_equal_a_plain_scan_and_ripgrep() {
             searcher.search(&query, &place, &SearchOptions { no_index: true, ..options.clone() });
         let context =
             format!("step {step}: {query} in {place} with {options:?} after {changes:#?}");
-        assert_eq!(
-            (&found, summary.files_searched),
-            (&plain, plain_summary.files_searched),
-            "{context}"
-        );
+        assert_eq!(found, plain, "{context}");
+        let Filter { include, exclude } = &options.filter;
+        if [&options.globs, include, exclude].into_iter().all(Vec::is_empty) {
+            assert_eq!(summary.files_searched, plain_summary.files_searched, "{context}");
+        }
         ruled_out += u32::from(summary.files_ruled_out > 0);
 
         if let Some(theirs) = theirs
@@ -349,4 +349,14 @@ fn random_queries_among_random_changes_equal_a_plain_scan_and_ripgrep() {
         }
     }
     assert!(ruled_out > STEPS / 5, "the index has served only {ruled_out} times");
+}
+
+#[test]
+fn a_search_without_a_match_counts_only_the_files_under_its_globs() {
+    let lab = Lab::default();
+    lab.remote.sh(TREE);
+    // The index is there for the later ones.
+    for _ in 0..8 {
+        lab.terminal("search absent box:t -g two").finish().says("searched 1 file under");
+    }
 }

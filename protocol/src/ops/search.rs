@@ -214,8 +214,9 @@ pub enum SearchEvent {
 pub struct SearchSummary {
     /// Matching lines, or files where no lines are reported.
     pub results: u64,
+    /// Those that were read, and those that were ruled out.
     pub files_searched: u64,
-    /// How many of those the helper's index has ruled out unread.
+    /// How many the helper's index has ruled out unread. That comes before any glob is applied.
     pub files_ruled_out: u64,
     /// Whether there were more results than the limit.
     pub cut: bool,

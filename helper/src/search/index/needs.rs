@@ -30,8 +30,7 @@ const NOTHING: Need = Need::All(Vec::new());
 
 pub(super) struct Needs {
     pub(super) content: Need,
-    /// [`pairs`] that its name has.
-    pub(super) name: u64,
+    pub(super) name: NamePart,
     pub(super) reads_content: bool,
 }
 
@@ -60,7 +59,7 @@ impl Needs {
         let name = if let Query::FileGlob(glob) = query { part_of_name(glob) } else { "" };
         Self {
             content,
-            name: pairs(name.as_bytes()),
+            name: NamePart { pairs: pairs(name.as_bytes()), text: name.into() },
             reads_content: !matches!(query, Query::FileGlob(_) | Query::FileFuzzy(_)),
         }
     }
@@ -180,6 +179,23 @@ fn product(starts: &Spellings, ends: &Spellings) -> Option<Spellings> {
     let joined =
         starts.iter().flat_map(|start| ends.iter().map(move |end| [&start[..], end].concat()));
     (starts.len() * ends.len() <= MAX_SPELLINGS).then(|| joined.collect())
+}
+
+/// Text that a file's name must have in it, in either case.
+pub(super) struct NamePart {
+    text: String,
+    pairs: u64,
+}
+
+impl NamePart {
+    /// The name's [`pairs`] mostly spare reading it, which is a cache miss.
+    #[inline(always)]
+    pub(super) fn is_in(&self, name: &[u8], pairs: u64) -> bool {
+        let text = self.text.as_bytes();
+        text.is_empty()
+            || (pairs & self.pairs == self.pairs
+                && name.windows(text.len()).any(|part| part.eq_ignore_ascii_case(text)))
+    }
 }
 
 /// A bit for each pair of neighbours in a name, in either case.

@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::filters::Verdicts;
-use super::needs::Needs;
+use super::needs::{NamePart, Needs};
 use super::tree::{CHECK_OVERDUE, Content, Directory, Entry, Kind, Stamp, Tree};
 use crate::parallel;
 use crate::search::walk::{Admits, Shortlist};
@@ -51,7 +51,7 @@ impl Tree {
         let verdicts = self.store.filters.test(&needs.content);
         let mut picker = Picker {
             verdicts,
-            pairs: needs.name,
+            name: &needs.name,
             is_in_doubt,
             admits,
             selection: Selection::default(),
@@ -65,7 +65,7 @@ impl Tree {
 
 struct Picker<'a> {
     verdicts: Verdicts,
-    pairs: u64,
+    name: &'a NamePart,
     is_in_doubt: bool,
     admits: Option<Admits<'a>>,
     selection: Selection,
@@ -80,10 +80,10 @@ impl Picker<'_> {
                 Kind::File(Content::Read(stamp, Some(slot))) if !self.verdicts.passes(*slot) => {
                     (false, self.is_in_doubt.then_some(*stamp))
                 }
-                _ => (is_directory || pairs & self.pairs == self.pairs, None),
+                _ => (is_directory || self.name.is_in(name.as_bytes(), *pairs), None),
             };
-            // Most entries end here, without their paths being put together.
-            if self.admits.is_none() && (is_ignored || (!may_match && doubt.is_none())) {
+            // Most entries end here, before their paths are put together or matched against globs.
+            if (!may_match && doubt.is_none()) || (is_ignored && self.admits.is_none()) {
                 self.selection.shortlist.ruled_out += u64::from(!is_ignored);
                 continue;
             }
@@ -96,8 +96,7 @@ impl Picker<'_> {
                 (Kind::Directory(inner), _) => self.pick(inner, bytes),
                 (_, Some(stamp)) => self.selection.doubted.push((path.into(), stamp)),
                 _ if is_directory => shortlist.directories.push(path.into()),
-                _ if may_match => shortlist.files.push(path.into()),
-                _ => shortlist.ruled_out += 1,
+                _ => shortlist.files.push(path.into()),
             }
             bytes.truncate(length);
         }

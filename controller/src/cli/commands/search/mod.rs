@@ -10,8 +10,8 @@ use super::copy::FilterArguments;
 use super::{Context, Failure, Outcome, Status, place_or_here, places, process_view};
 use crate::cli::output::{self, Output, plural};
 use crate::{
-    Case, Error, Place, Query, ReplaceOptions, Report, SearchOptions, SearchSummary, Suggestion,
-    parse_query,
+    Case, Client, Error, Filter, Place, Query, ReplaceOptions, Report, SearchOptions,
+    SearchSummary, Suggestion, parse_query,
 };
 
 const QUERIES: &str = r#"Queries:
@@ -176,7 +176,7 @@ impl Search {
             options.report = Report::Name;
         }
 
-        let SearchSummary { results, files_searched, cut, .. } = match output.is_for_model() {
+        let summary @ SearchSummary { results, cut, .. } = match output.is_for_model() {
             true => sorted::search(&query, &places, &options, client, output).await?,
             false => {
                 stream(
@@ -193,9 +193,7 @@ impl Search {
         if results > 0 || cut {
             return Ok(Status::Done);
         }
-        explain_nothing(&query, &places, &options, files_searched, context)
-            .await
-            .map(|()| Status::NoMatch)
+        explain_nothing(&query, &places, &options, summary, context).await.map(|()| Status::NoMatch)
     }
 
     fn take_query(&mut self) -> Result<Query, Error> {
@@ -282,7 +280,7 @@ async fn explain_nothing(
     query: &Query,
     places: &[Place],
     options: &SearchOptions,
-    files_searched: u64,
+    summary: SearchSummary,
     Context { client, output, .. }: &mut Context,
 ) -> Result<(), Failure> {
     let literal = if let Query::Literal(text) = query { Some(text) } else { None };
@@ -305,7 +303,7 @@ async fn explain_nothing(
         }
         return Ok(());
     }
-    let files = plural(files_searched, "file", "files");
+    let files = plural(files_covered(summary, places, options, client).await?, "file", "files");
     output.tell("no match", &format!("searched {files}{}", filters_in_force(options)))?;
     let Some(literal) = literal else { return Ok(()) };
     if let Some(Suggestion { reading, query, items, cut }) =
@@ -320,6 +318,23 @@ async fn explain_nothing(
         items.into_iter().try_for_each(|item| printer.print(item, output))?;
     }
     Ok(())
+}
+
+/// The index also counts files that the globs leave out, so under globs they are counted by name.
+async fn files_covered(
+    summary: SearchSummary,
+    places: &[Place],
+    options: &SearchOptions,
+    client: &Client,
+) -> Result<u64, Error> {
+    let (globs, Filter { include, exclude }) = (&options.globs, &options.filter);
+    if summary.files_ruled_out == 0 || [globs, include, exclude].into_iter().all(Vec::is_empty) {
+        return Ok(summary.files_searched);
+    }
+    let options = SearchOptions { report: Report::Name, limit: None, ..options.clone() };
+    let mut names = client.search(&Query::FileGlob("*".into()), places, &options);
+    while names.next().await?.is_some() {}
+    Ok(names.summary().results)
 }
 
 fn filters_in_force(options: &SearchOptions) -> String {
