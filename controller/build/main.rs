@@ -6,9 +6,9 @@ mod workspace;
 use std::env;
 use std::error::Error;
 use std::fmt::Write as _;
-use std::io::Write as _;
 use std::path::{Path, PathBuf};
 
+use libdeflater::{CompressionLvl, Compressor};
 use toolchain::Toolchain;
 use workspace::Workspace;
 
@@ -49,10 +49,16 @@ fn only_checking() -> bool {
 fn embed(toolchain: &Toolchain, binary: &Path, out: &Path) -> Result<String> {
     let content = std::fs::read(binary)?;
     // gzip, because that is what a bare target can unpack.
-    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::best());
-    gzip.write_all(&content)?;
+    let is_release = env::var("PROFILE")? == "release";
+    let mut compressor = Compressor::new(if is_release {
+        CompressionLvl::best()
+    } else {
+        CompressionLvl::default()
+    });
+    let mut gzip = vec![0; compressor.gzip_compress_bound(content.len())];
+    let length = compressor.gzip_compress(&content, &mut gzip)?;
     let packed = out.join(format!("{}.gz", toolchain.triple()));
-    std::fs::write(&packed, gzip.finish()?)?;
+    std::fs::write(&packed, &gzip[..length])?;
 
     let mut row = String::new();
     write!(

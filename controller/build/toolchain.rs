@@ -39,7 +39,7 @@ impl Toolchain {
         let glibc = Self { cpu: cpu.clone(), method: Method::Glibc };
         let chosen = Self::musl(&cpu)?.or((env::var("HOST")? == glibc.triple()).then_some(glibc));
         if chosen.is_none() {
-            println!("cargo::warning=no toolchain for a Linux helper; `cross/build` installs one");
+            println!("cargo::warning=no toolchain for a Linux helper; `cross/setup` installs one");
         }
         Ok(chosen.into_iter().collect())
     }

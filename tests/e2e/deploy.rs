@@ -172,6 +172,23 @@ fn an_unsupported_system_is_named() {
 }
 
 #[test]
+fn each_cpu_gets_its_own_helper_or_the_way_to_one() {
+    for (cpu, elf_machine) in [("x86_64", "3e"), ("aarch64", "b7")] {
+        let lab = Lab::with(&ServerOptions {
+            prepare: &longreach_lab::claim_cpu(cpu),
+            ..Default::default()
+        });
+        if lab.ctl("--version").stdout.contains(&format!("helper: {cpu},")) {
+            lab.ctl("stat box:").ok();
+            let found = lab.remote.sh("od -An -tx1 -j18 -N1 .cache/longreach/helper-*");
+            assert_eq!(found.trim(), elf_machine);
+        } else {
+            lab.ctl("stat box:").refuses("unsupported").says(cpu).says("release archive");
+        }
+    }
+}
+
+#[test]
 fn an_account_that_may_not_run_a_shell_gets_the_servers_words() {
     let lab = Lab::with(&ServerOptions {
         sshd_config: "ForceCommand echo backups only",

@@ -3,6 +3,7 @@
 mod agent_rules;
 mod approval;
 mod audit;
+mod completions;
 mod containers;
 mod copy;
 mod debugging;
@@ -24,6 +25,7 @@ mod library;
 mod limits;
 mod login;
 mod lying;
+mod manual;
 mod mcp;
 mod mirror;
 mod moving;

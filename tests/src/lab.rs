@@ -186,8 +186,11 @@ pub fn python_tool(relative: &str) -> PathBuf {
     python.ancestors().nth(2).unwrap().join(relative)
 }
 
-/// The `ctl` that was built with the running test or program.
+/// The `ctl` that `LONGREACH_LAB_CTL` names, or the one that was built with the running test or program.
 fn ctl() -> PathBuf {
+    if let Some(named) = std::env::var_os("LONGREACH_LAB_CTL") {
+        return named.into();
+    }
     let own = std::env::current_exe().unwrap();
     let mut candidates = own.ancestors().skip(1).take(2).map(|directory| directory.join("lab-ctl"));
     candidates.find(|path| path.exists()).expect("lab-ctl is built with this package")

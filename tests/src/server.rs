@@ -200,6 +200,19 @@ fn sshd_config(directory: &Path, options: &ServerOptions) -> String {
     )
 }
 
+/// The CPU that every server claims to have, so that its helper runs in an emulator.
+pub fn other_cpu() -> Option<String> {
+    std::env::var("LONGREACH_LAB_CPU").ok()
+}
+
+/// A script for [`ServerOptions::prepare`], after which `uname` names `cpu`.
+pub fn claim_cpu(cpu: &str) -> String {
+    format!(
+        "printf '#!/bin/sh\\necho Linux {cpu}\\n' >../uname-{cpu}; chmod +x ../uname-{cpu}; \
+         mount --bind ../uname-{cpu} \"$(command -v uname)\""
+    )
+}
+
 fn spawn(directory: &Path, port: u16, options: &ServerOptions) -> Child {
     let server = match options.dropbear {
         true => format!("dropbear -F -E -s -r \"$0/key\" -P \"$0/pid\" -p 127.0.0.1:{port}"),
@@ -207,8 +220,9 @@ fn spawn(directory: &Path, port: u16, options: &ServerOptions) -> Child {
             "\"$(command -v sshd)\" -D -e -f \"$0/sshd_config\" -o ListenAddress=127.0.0.1:{port}"
         ),
     };
+    let disguise = other_cpu().map(|cpu| claim_cpu(&cpu)).unwrap_or_default();
     let script = format!(
-        "PATH=$PATH:/usr/sbin\nmount --bind \"$0/passwd\" /etc/passwd\n{}\n\
+        "PATH=$PATH:/usr/sbin\nmount --bind \"$0/passwd\" /etc/passwd\n{disguise}\n{}\n\
          exec setpriv --reuid {UID} --regid {UID} --clear-groups {server}",
         options.prepare
     );

@@ -18,12 +18,17 @@ use output::Output;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::connection::holder;
-use crate::{Client, Code, Effect, Error, carried_helpers};
+use crate::{Client, ClientBuilder, Code, Effect, Error, carried_helpers};
 
 /// How long an interrupted change has to say what it did.
 const GRACE: Duration = Duration::from_millis(900);
 
 const PLACES: &str = "\
+Examples:
+  ctl copy app vps:app
+  ctl search TODO vps:app
+  ctl exec vps:app -- make test
+
 Places:
   TARGET:path            on a target: an id from `ctl targets`, an OpenSSH alias or [user@]host;
                          a relative path starts at its workspace, ~/ at its home
@@ -36,11 +41,17 @@ Exit status:
 
 /// Work on another Linux machine as if it were local
 #[derive(Parser)]
-#[command(name = "ctl", after_help = PLACES, max_term_width = 100, args_override_self = true)]
+#[command(name = "ctl", bin_name = "ctl", after_help = PLACES, max_term_width = 100, args_override_self = true)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
 
+    #[command(flatten)]
+    globals: Globals,
+}
+
+#[derive(clap::Args)]
+struct Globals {
     /// Make plain paths mean this target, with DIR as its workspace
     #[arg(long, global = true, value_name = "[USER@]HOST[:DIR]", help_heading = "Global options")]
     at: Option<OsString>,
@@ -86,7 +97,7 @@ pub fn main() -> ExitCode {
         Ok(arguments) => arguments,
         Err(error) => return failure::report_usage(&error, role_of_bad_arguments()),
     };
-    let mut output = Output::new(arguments.json, arguments.at.is_some());
+    let mut output = Output::new(arguments.globals.json, arguments.globals.at.is_some());
     let role = arguments.command.role();
     let client = match client(&arguments) {
         Ok(client) => client,
@@ -95,7 +106,7 @@ pub fn main() -> ExitCode {
 
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_all().build().expect("a runtime");
-    let mut context = Context { client, output, yes: arguments.yes };
+    let mut context = Context { client, output, yes: arguments.globals.yes };
     let result = runtime.block_on(async {
         let client = context.client.clone();
         let work = arguments.command.run(&mut context);
@@ -140,14 +151,21 @@ fn version() -> String {
     )
 }
 
-fn client(arguments: &Arguments) -> crate::Result<Client> {
-    let mut builder = Client::builder();
-    builder.ssh_config =
-        arguments.ssh_config.clone().filter(|file| !file.is_empty()).map(Into::into);
-    builder.holder = std::env::current_exe().ok().filter(|_| !arguments.no_holder);
-    if let Some(at) = &arguments.at {
-        builder = builder.at(at)?;
+impl Globals {
+    fn client(&self) -> crate::Result<ClientBuilder> {
+        let mut builder = Client::builder();
+        builder.ssh_config =
+            self.ssh_config.clone().filter(|file| !file.is_empty()).map(Into::into);
+        builder.holder = std::env::current_exe().ok().filter(|_| !self.no_holder);
+        match &self.at {
+            Some(at) => builder.at(at),
+            None => Ok(builder),
+        }
     }
+}
+
+fn client(arguments: &Arguments) -> crate::Result<Client> {
+    let mut builder = arguments.globals.client()?;
     if matches!(arguments.command, Command::Mcp(_)) {
         // It lives long enough to hold its own connections, and its stdin is the protocol.
         builder.holder = None;
@@ -176,4 +194,36 @@ async fn interruptible(
     let unanswered =
         |_| Err(Error::new(Code::Cancelled, "interrupted").with_effect(Effect::Unknown).into());
     tokio::time::timeout(GRACE, work).await.unwrap_or_else(unanswered)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn check_examples(command: &clap::Command) {
+        let name = command.get_bin_name().unwrap();
+        let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+        let examples = help.split("\n\n").filter(|paragraph| paragraph.starts_with("Example"));
+        let lines: Vec<_> = examples.flat_map(|paragraph| paragraph.lines().skip(1)).collect();
+        assert!(lines.iter().any(|line| line.contains(name)), "`{name}` has no example");
+        for line in lines {
+            let words =
+                shlex::split(line).expect(line).into_iter().skip_while(|word| word != "ctl");
+            let words = words.take_while(|word| !word.starts_with(['|', '<', '>', '&']));
+            if let Err(error) = Arguments::try_parse_from(words) {
+                panic!("{line}: {error}");
+            }
+        }
+        command
+            .get_subcommands()
+            .filter(|inner| inner.get_name() != "help")
+            .for_each(check_examples);
+    }
+
+    #[test]
+    fn every_command_has_examples_that_parse() {
+        let mut command = Arguments::command();
+        command.build();
+        check_examples(&command);
+    }
 }

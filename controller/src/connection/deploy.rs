@@ -186,10 +186,11 @@ fn payload(request: &str) -> Result<Cow<'static, [u8]>> {
 
 fn unsupported(system: &str) -> Error {
     let hint = match system.strip_prefix("Linux ") {
-        Some(cpu @ ("x86_64" | "aarch64")) => {
-            format!("build a ctl that carries one, with `cross/build {cpu}` in Longreach's source")
+        Some("x86_64" | "aarch64") => {
+            "the ctl of a release archive has it. Or run `cross/setup x86_64 aarch64` in Longreach's \
+             source, and build again with LONGREACH_HELPERS='x86_64 aarch64'"
         }
-        _ => "a target must run Linux on x86_64 or aarch64".into(),
+        _ => "a target must run Linux on x86_64 or aarch64",
     };
     Error::new(Code::Unsupported, format!("this build has no helper for {system}")).hint(hint)
 }

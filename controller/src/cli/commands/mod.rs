@@ -4,6 +4,7 @@ mod approve;
 mod audit;
 mod change_view;
 mod changes;
+mod completions;
 mod connect;
 mod containers;
 mod copy;
@@ -18,6 +19,7 @@ mod foreground;
 mod forward;
 mod job;
 mod list;
+mod manual;
 mod mcp;
 mod mkdir;
 mod move_to;
@@ -92,6 +94,8 @@ pub(super) enum Command {
     Mcp(mcp::Mcp),
     Approve(approve::Approve),
     Audit(audit::Audit),
+    Completions(completions::Completions),
+    Manual(manual::Manual),
 }
 
 type Running<'a> = Pin<Box<dyn Future<Output = Outcome> + 'a>>;
@@ -135,6 +139,8 @@ impl Command {
             Self::Mcp(command) => boxed(|| command.run(context)),
             Self::Audit(command) => boxed(|| command.run(context)),
             Self::Approve(command) => boxed(|| command.run(context)),
+            Self::Completions(command) => boxed(|| command.run(context)),
+            Self::Manual(command) => boxed(|| command.run(context)),
         }
     }
 
