@@ -386,3 +386,57 @@ fn an_entrys_flags_survive() {
     lab.remote.sh("cd n; seq 40 >f; git add .; git commit -qm x; sed -i 's/^\\(10\\|16\\|22\\)$/x/' f; git add f; sed -i 16s/x/16/ f");
     assert_eq!(summary(&lab, "box:n"), "f lines staged, f lines partial, f lines staged");
 }
+
+/// Checks that `stage` makes of the index what `git add` does, after `setup` in a new repository.
+/// `dos FILE...` writes files with CRLF.
+#[track_caller]
+fn stages_as_git(lab: &Lab, setup: &str) {
+    lab.remote.sh(&format!(
+        r#"rm -rf ours theirs; dos() {{ for file; do printf 'a\r\nb\r\n' >"$file"; done; }}
+           for twin in ours theirs; do (mkdir $twin; cd $twin; git init -q r; cd r; mkdir d; {setup}); done
+           git -C theirs/r add -A"#
+    ));
+    lab.ctl("stage box:ours/r").ok();
+    let index = |twin| lab.remote.sh(&format!("git -C {twin}/r ls-files -s"));
+    assert_eq!(index("ours"), index("theirs"), "{setup}");
+}
+
+#[test]
+fn attributes_are_read_as_git_reads_them() {
+    let lab = Lab::default();
+    for lines in [
+        "!f text",
+        r#"  "f" text"#,
+        r#"\357\273\277"f" text"#,
+        r"\357\273\277f text\r",
+        r"d/ text\nd text\n/f text",
+        r"d/* text\n#f text",
+        r"* text\nf !text\ng -text text",
+        r"f text binary\ng binary text",
+        r"f text=odd crlf\ng text not/a/name",
+        r"[attr]outer inner\n[attr]inner outer text\nf outer\ng -outer",
+        r"[attr]binary text\nf binary",
+    ] {
+        stages_as_git(&lab, &format!(r"printf '{lines}\n' >.gitattributes; dos f g d/f"));
+    }
+    for setup in [
+        "echo '* text' >../all; ln -s ../all .gitattributes",
+        r"printf '* binary\nf -binary\n' >.gitattributes; git config core.autocrlf true",
+        r"printf '[attr]m text\nf m\n' >d/.gitattributes",
+        "echo '* text' >.gitattributes; echo 'f -text' >d/.gitattributes; echo 'g -text' >.git/info/attributes",
+        "echo '* text' >../all; git config core.attributesFile ../all; echo 'g -text' >.gitattributes",
+        "echo 'F text' >.gitattributes; git config core.ignoreCase true",
+        "echo '* text' >.gitattributes; git add .; git commit -qm x; git config attr.tree HEAD; : >.gitattributes",
+        "echo '* text' >../all; ln -s ../all .gitattributes; dos large; seq 5000000 >>large",
+    ] {
+        stages_as_git(&lab, &format!("{setup}; dos f g d/f"));
+    }
+
+    // A file that only the index has keeps its rank among those of the worktree.
+    lab.remote.sh(
+        r"git init -q s; cd s; mkdir d; echo '* text' >.gitattributes; git add .; rm .gitattributes
+        echo '* -text' >d/.gitattributes; printf 'a\r\n' >d/f",
+    );
+    lab.ctl("stage box:s/d/f").ok();
+    assert_eq!(lab.remote.sh("git -C s show :d/f"), "a\r\n");
+}

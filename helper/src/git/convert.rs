@@ -17,22 +17,25 @@ pub(super) enum Conversion {
         guess: bool,
         crlf_in_worktree: bool,
     },
-    /// A filter, an encoding, `$Id$` or quoted attributes, which libgit2 would skip or get wrong.
+    /// A filter, an encoding, `$Id$`, or attributes that only `git` reads.
     ByGit,
 }
 
 impl Conversion {
     pub(super) fn of(repository: &Repository, path: &[u8]) -> Result<Self> {
-        let attribute = |name| repository.attribute(path, name);
+        let attributes = repository.attributes(path)?;
+        let is_set = |name: &str| repository.config.get_entry(name).is_ok();
         let is_defined = |filter: &str| {
             ["clean", "smudge", "process", "required"]
                 .iter()
-                .any(|key| repository.config.get_entry(&format!("filter.{filter}.{key}")).is_ok())
+                .any(|key| is_set(&format!("filter.{filter}.{key}")))
         };
-        if matches!(attribute("filter")?, AttrValue::String(filter) if is_defined(filter))
-            || matches!(attribute("working-tree-encoding")?, AttrValue::String(encoding) if !encoding.eq_ignore_ascii_case("utf-8"))
-            || attribute("ident")? == AttrValue::True
-            || repository.has_odd_attributes(path)
+        let encoding = attributes.get("working-tree-encoding");
+        if matches!(attributes.get("filter"), AttrValue::String(filter) if is_defined(filter))
+            || matches!(encoding, AttrValue::String(name) if !name.eq_ignore_ascii_case("utf-8"))
+            || attributes.get("ident") == AttrValue::True
+            || attributes.may_lack_some
+            || is_set("attr.tree")
         {
             return Ok(Self::ByGit);
         }
@@ -41,11 +44,13 @@ impl Conversion {
             Some("input") => Some(false),
             _ => repository.flag("core.autocrlf", false).then_some(true),
         };
-        let text = match attribute("text")? {
-            AttrValue::Unspecified => attribute("crlf")?,
-            text => text,
+        let text = match attributes.get("text") {
+            text @ (AttrValue::True | AttrValue::False | AttrValue::String("auto" | "input")) => {
+                text
+            }
+            _ => attributes.get("crlf"),
         };
-        let ending = match (attribute("eol")?, &text) {
+        let ending = match (attributes.get("eol"), &text) {
             (AttrValue::String("crlf"), _) => Some(true),
             (AttrValue::String("lf"), _) | (_, AttrValue::String("input")) => Some(false),
             _ => None,

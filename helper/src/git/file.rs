@@ -87,7 +87,7 @@ impl File {
         let index =
             if candidate.index == candidate.head { head.clone() } else { stored(candidate.index)? };
         let worktree = found.side(repository, &path, candidate.worktree, index.as_ref())?;
-        let is_opaque = repository.attribute(&path, "diff")? == AttrValue::False;
+        let is_opaque = repository.attributes(&path)?.get("diff") == AttrValue::False;
         Ok(Self { path, spelled, candidate, found, head, index, worktree, is_opaque })
     }
 

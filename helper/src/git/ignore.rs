@@ -30,18 +30,27 @@ impl Patterns {
 
     /// Whether the last pattern that matches `relative` is a plain one, if any matches.
     pub(super) fn verdict(&self, relative: &[u8], is_directory: bool, case: Case) -> Option<bool> {
-        let name = memchr::memrchr(b'/', relative).map(|slash| slash + 1);
-        let matches = |pattern: &&Pattern| {
-            pattern.matches_repo_relative_path(
-                relative.into(),
-                name,
-                Some(is_directory),
-                case,
-                Mode::NO_MATCH_SLASH_LITERAL,
-            )
-        };
-        self.0.iter().rev().find(matches).map(|pattern| !pattern.is_negative())
+        let matches = matcher(relative, is_directory, case);
+        self.0.iter().rev().find(|pattern| matches(pattern)).map(|pattern| !pattern.is_negative())
     }
+}
+
+/// Says whether a pattern matches `relative`.
+pub(super) fn matcher(
+    relative: &[u8],
+    is_directory: bool,
+    case: Case,
+) -> impl Fn(&Pattern) -> bool {
+    let name = memchr::memrchr(b'/', relative).map(|slash| slash + 1);
+    move |pattern| {
+        let mode = Mode::NO_MATCH_SLASH_LITERAL;
+        pattern.matches_repo_relative_path(relative.into(), name, Some(is_directory), case, mode)
+    }
+}
+
+/// The text of a `.gitignore` or a `.gitattributes`. Git follows no link there.
+pub(super) fn read_rules(file: &Path) -> Option<Vec<u8>> {
+    snapshot(&fs::open(AT_FDCWD, file, OFlag::O_RDONLY).ok()?).ok()?
 }
 
 /// The rules of one worktree. Paths start at its root.
@@ -63,10 +72,9 @@ impl IgnoreRules {
             ];
             files.map(|file| Patterns::read(&file))
         });
-        let folds = repository.is_some_and(|repository| repository.flag("core.ignoreCase", false));
         Self {
             root: root.to_owned(),
-            case: if folds { Case::Fold } else { Case::Sensitive },
+            case: repository.map_or(Case::Sensitive, |repository| repository.case),
             general: general.unwrap_or_default(),
             directories: HashMap::new(),
         }
@@ -82,17 +90,8 @@ impl IgnoreRules {
             if !self.directories.contains_key(directory) {
                 let is_ignored =
                     depth > 0 && self.matches(&path[..start - 1], &starts[..depth], true);
-                // Git does not follow a link here.
-                let read = || {
-                    fs::open(
-                        AT_FDCWD,
-                        &self.root.join(as_path(directory)).join(".gitignore"),
-                        OFlag::O_RDONLY,
-                    )
-                    .and_then(|file| snapshot(&file))
-                };
-                let patterns = (!is_ignored)
-                    .then(|| Patterns::parse(&read().ok().flatten().unwrap_or_default()));
+                let read = || read_rules(&self.root.join(as_path(directory)).join(".gitignore"));
+                let patterns = (!is_ignored).then(|| Patterns::parse(&read().unwrap_or_default()));
                 self.directories.insert(directory.to_vec(), patterns);
             }
             if self.directories[directory].is_none() {

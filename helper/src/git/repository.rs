@@ -1,7 +1,8 @@
 //! A worktree's repository: libgit2, and the target's own `git` for the steps that it cannot do.
 
+use std::cell::RefCell;
 use std::ffi::OsStr;
-use std::io::Write;
+use std::io::{Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -10,10 +11,11 @@ use std::sync::Once;
 use git2::{Config, ErrorCode, ObjectFormat, ObjectType, Oid, RepositoryOpenFlags};
 use gix_ignore::glob::pattern::Case;
 use longreach_protocol::ops::MAX_SNAPSHOT;
-use longreach_protocol::{Code, Error, Result};
+use longreach_protocol::{CHUNK, Code, Error, Result};
 
 use super::attributes::AttributeFiles;
 use super::ignore::Patterns;
+use crate::settings;
 
 pub(super) const TREE: u32 = 0o040000;
 pub(super) const REGULAR: u32 = 0o100644;
@@ -63,9 +65,11 @@ pub(super) struct Repository {
     pub(super) library: git2::Repository,
     pub(super) format: ObjectFormat,
     pub(super) config: Config,
+    /// Whether case counts in names.
+    pub(super) case: Case,
     /// What a sparse checkout holds.
     sparse: Option<Patterns>,
-    pub(super) attribute_files: AttributeFiles,
+    pub(super) attribute_files: RefCell<AttributeFiles>,
 }
 
 impl Repository {
@@ -87,13 +91,16 @@ impl Repository {
             library,
             format,
             config,
+            case: Case::Sensitive,
             sparse: None,
-            attribute_files: AttributeFiles::default(),
+            attribute_files: RefCell::default(),
         };
+        if this.flag("core.ignoreCase", false) {
+            this.case = Case::Fold;
+        }
         if this.flag("core.sparseCheckout", false) {
             this.sparse = Some(Patterns::read(&this.library.path().join("info/sparse-checkout")));
         }
-        this.fall_back_on_attributes([])?;
         Ok(this)
     }
 
@@ -116,6 +123,16 @@ impl Repository {
 
     pub(super) fn flag(&self, name: &str, default: bool) -> bool {
         self.config.get_bool(name).unwrap_or(default)
+    }
+
+    /// The file that `setting` names, or else the one called `name` in the user's Git directory.
+    pub(super) fn user_file(&self, setting: &str, name: &str) -> PathBuf {
+        let default = || {
+            settings::xdg_directory("XDG_CONFIG_HOME", &settings::home().join(".config"))
+                .join("git")
+                .join(name)
+        };
+        self.root.join(self.config.get_path(setting).unwrap_or_else(|_| default()))
     }
 
     /// Whether Git gives its files other modes than the umask would.
@@ -176,6 +193,21 @@ impl Repository {
             );
         }
         self.library.blob(content).map_err(failed)
+    }
+
+    /// Stores a file as it is. libgit2's own call for that would convert it by its own reading of
+    /// the attributes.
+    pub(super) fn write_blob_from(&self, path: &Path) -> Result<Oid> {
+        let stored = |error| Error::io("store it", error);
+        let file = std::fs::File::open(path).map_err(stored)?;
+        let size = file.metadata().map_err(stored)?.len();
+        let objects = self.library.odb().map_err(failed)?;
+        let mut writer = objects.writer(size as usize, ObjectType::Blob).map_err(failed)?;
+        let (mut file, mut block) = (file.take(size), vec![0; CHUNK]);
+        while let length @ 1.. = file.read(&mut block).map_err(stored)? {
+            writer.write_all(&block[..length]).map_err(stored)?;
+        }
+        writer.finalize().map_err(failed)
     }
 
     /// The target's `git` with `arguments`. `purpose` says what it is needed for, should it be absent.

@@ -66,15 +66,13 @@ impl Scope {
             )
             .hint("run `git submodule update --init`"));
         }
-        let files =
-            index.entries.iter().filter(|entry| index.path(entry).ends_with(b".gitattributes"));
-        let is_lacking = |entry: &&Entry| {
-            !self.repository.root.join(as_path(index.path(entry))).exists()
-                && !entry.is_conflicted()
+        let is_for_attributes = |entry: &&Entry| {
+            index.path(entry).ends_with(b".gitattributes") && !entry.is_conflicted()
         };
-        self.repository.fall_back_on_attributes(
-            files.filter(is_lacking).map(|entry| (index.path(entry), index.blob(entry))),
-        )?;
+        let locate =
+            |entry| (self.repository.root.join(as_path(index.path(entry))), index.blob(entry));
+        self.repository.attribute_files.borrow_mut().staged =
+            index.entries.iter().filter(is_for_attributes).map(locate).collect();
 
         let mut status = status::status(&self.repository, index, &self.relative, cancellation)?;
         if status.candidates.is_empty()

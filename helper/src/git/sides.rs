@@ -132,12 +132,10 @@ impl Found {
 pub(super) fn hash_large(repository: &Repository, path: &[u8], store: bool) -> Result<Oid> {
     let real = repository.root.join(as_path(path));
     if Conversion::of(repository, path)? == Conversion::None && !repository.is_shared() {
-        let id = if store {
-            repository.library.blob_path(&real)
-        } else {
-            Oid::hash_file_ext(ObjectType::Blob, &real, repository.format)
+        return match store {
+            true => repository.write_blob_from(&real),
+            false => Oid::hash_file_ext(ObjectType::Blob, &real, repository.format).map_err(failed),
         };
-        return id.map_err(failed);
     }
     let arguments = std::iter::once("hash-object").chain(store.then_some("-w")).chain(["--"]);
     repository
