@@ -346,6 +346,10 @@ fn what_git_would_refuse_is_refused() {
         ("git config core.worktree $HOME/inner", ".", "no-repository"),
         ("git sparse-checkout set other; mkdir d; touch d/new", ".", "git"),
         ("mkdir .GIT; touch .GIT/x", ".", "git"),
+        ("touch '.git. '", ".", "git"),
+        ("touch git~1:x", ".", "git"),
+        (r"touch 'a\.git'", ".", "git"),
+        ("ln -s d .gitmodules", ".", "git"),
         (
             "git config core.autocrlf input; git config core.safecrlf true; printf 'a\\r\\n' >dos",
             ".",
@@ -399,6 +403,17 @@ fn stages_as_git(lab: &Lab, setup: &str) {
     lab.ctl("stage box:ours/r").ok();
     let index = |twin| lab.remote.sh(&format!("git -C {twin}/r ls-files -s"));
     assert_eq!(index("ours"), index("theirs"), "{setup}");
+}
+
+#[test]
+fn what_git_would_take_is_taken() {
+    let lab = Lab::default();
+    stages_as_git(&lab, "dos .gitx git~2 .git.x; touch .gitmodules");
+    stages_as_git(&lab, r"git config core.protectNTFS false; dos git~1 .git. 'a\.git'");
+    stages_as_git(&lab, "git config core.sparseCheckout true; dos f d/f");
+    let index = "git init -q r; cd r; git update-index --split-index; touch f
+        GIT_ICASE_PATHSPECS=1 GIT_GLOB_PATHSPECS=1 ctl stage . >/dev/null; git ls-files";
+    assert_eq!(lab.sh(index), "f\n");
 }
 
 #[test]

@@ -11,7 +11,7 @@ use nix::fcntl::AT_FDCWD;
 
 use super::index_file::{Entry, IndexFile, Update};
 use super::lock_file::{DRAFT, LockFile};
-use super::repository::{Repository, as_path};
+use super::repository::{Repository, SYMLINK, as_path, directories};
 use crate::dispatch::Context;
 use crate::patience;
 use crate::receipt::{Line, Mark, Receipt, Witness};
@@ -57,10 +57,7 @@ impl IndexLock {
         receipt: Receipt,
     ) -> Result<()> {
         self.clear_draft();
-        updates
-            .iter()
-            .filter(|update| update.blob.is_some())
-            .try_for_each(|update| check_addable(index, &update.path))?;
+        updates.iter().try_for_each(|update| check_addable(repository, index, update))?;
         match index.is_plain() && !repository.is_shared() {
             true => self.prepare_plain(repository, index, updates)?,
             false => self.prepare_by_git(repository, index, updates)?,
@@ -175,20 +172,31 @@ impl Drop for IndexLock {
 }
 
 /// Refuses the paths that Git does, and one that would take the place of a conflict.
-fn check_addable(index: &IndexFile, path: &[u8]) -> Result<()> {
+fn check_addable(repository: &Repository, index: &IndexFile, update: &Update) -> Result<()> {
+    let Update { path, blob: Some(blob), .. } = update else { return Ok(()) };
     let refuse = |code, why| {
         Err(Error::new(code, format!("{:?} {why}", as_path(path)))
             .hint("see what `git status` says there"))
     };
-    if path
-        .split(|byte| *byte == b'/')
-        .any(|name| name.eq_ignore_ascii_case(b".git") || name.eq_ignore_ascii_case(b"git~1"))
-    {
+    // Git has it on everywhere, though git-config(1) says only on Windows.
+    let minds_ntfs = repository.flag("core.protectNTFS", true);
+    let is_reserved = |name: &[u8]| {
+        let is = |reserved: &[u8]| match name.split_at_checked(reserved.len()) {
+            Some((start, rest)) if start.eq_ignore_ascii_case(reserved) => {
+                // NTFS drops dots and spaces at the end, and a colon starts the name of a stream.
+                let next = rest.iter().find(|byte| !b". ".contains(byte));
+                rest.is_empty() || (minds_ntfs && matches!(next, None | Some(b':')))
+            }
+            _ => false,
+        };
+        is(b".git") || (minds_ntfs && is(b"git~1")) || (blob.mode == SYMLINK && is(b".gitmodules"))
+    };
+    if path.split(|byte| *byte == b'/' || (minds_ntfs && *byte == b'\\')).any(is_reserved) {
         return refuse(Code::Git, "is no path that Git accepts");
     }
-    let above = memchr::memchr_iter(b'/', path).flat_map(|slash| index.at(&path[..slash]));
+    let above = directories(path).flat_map(|directory| index.at(directory));
     match above
-        .chain(index.with_prefix(&index.entries, &[path, b"/"].concat()))
+        .chain(index.with_prefix(&index.entries, &[path, &b"/"[..]].concat()))
         .any(Entry::is_conflicted)
     {
         true => refuse(Code::Conflict, "would take the place of a merge conflict"),

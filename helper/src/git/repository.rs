@@ -49,6 +49,11 @@ pub(super) fn as_path(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))
 }
 
+/// The directories that `path` is in, without the root.
+pub(super) fn directories(path: &[u8]) -> impl Iterator<Item = &[u8]> {
+    memchr::memchr_iter(b'/', path).map(|slash| &path[..slash])
+}
+
 /// Opens exactly the repository at `root`.
 #[allow(unsafe_code)]
 pub(super) fn open(root: &Path) -> Result<git2::Repository, git2::Error> {
@@ -99,7 +104,9 @@ impl Repository {
             this.case = Case::Fold;
         }
         if this.flag("core.sparseCheckout", false) {
-            this.sparse = Some(Patterns::read(&this.library.path().join("info/sparse-checkout")));
+            // Without that file, Git takes everything.
+            let file = this.library.path().join("info/sparse-checkout");
+            this.sparse = file.exists().then(|| Patterns::read(&file));
         }
         Ok(this)
     }
@@ -224,6 +231,8 @@ impl Repository {
         {
             command.env_remove(variable);
         }
+        // Git refuses these beside `--literal-pathspecs`.
+        command.env_remove("GIT_GLOB_PATHSPECS").env_remove("GIT_ICASE_PATHSPECS");
         command.env("GIT_OPTIONAL_LOCKS", "0").env("GIT_TERMINAL_PROMPT", "0");
         Git { command, purpose }
     }

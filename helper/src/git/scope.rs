@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use longreach_protocol::{Cancellation, Code, Error, Result};
 
 use super::index_file::{Entry, IndexFile};
-use super::repository::{Repository, SUBMODULE, as_path};
+use super::repository::{Repository, SUBMODULE, as_path, directories};
 use super::status::{self, Status};
 use super::worktree_around;
 use crate::change::real_path;
@@ -57,8 +57,7 @@ impl Scope {
 
     /// The files that may have changes. Fails if the scope is nothing that exists or that Git knows.
     pub(super) fn status(&self, index: &IndexFile, cancellation: &Cancellation) -> Result<Status> {
-        let mut above = memchr::memchr_iter(b'/', &self.relative)
-            .flat_map(|slash| index.at(&self.relative[..slash]));
+        let mut above = directories(&self.relative).flat_map(|directory| index.at(directory));
         if above.any(|entry| index.mode(entry) == SUBMODULE) {
             return Err(Error::new(
                 Code::NoRepository,

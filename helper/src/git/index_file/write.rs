@@ -8,7 +8,7 @@ use sha1::Digest;
 use super::{
     ASSUME_UNCHANGED, EXTENDED, Entry, FIELDS, INTENT_TO_ADD, IndexFile, SIZE, SKIP_WORKTREE,
 };
-use crate::git::repository::Blob;
+use crate::git::repository::{Blob, directories};
 
 /// The flags hold a path's length up to this.
 const LENGTH: u16 = 0x0fff;
@@ -65,11 +65,6 @@ impl<'a> Encoder<'a> {
     fn extension(&mut self, signature: &[u8], content: &[u8]) {
         self.bytes.extend([signature, &(content.len() as u32).to_be_bytes(), content].concat());
     }
-}
-
-/// The directories that `path` is in, without the root.
-fn directories(path: &[u8]) -> impl Iterator<Item = &[u8]> {
-    memchr::memchr_iter(b'/', path).map(|slash| &path[..slash])
 }
 
 impl IndexFile {
