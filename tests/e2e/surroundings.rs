@@ -92,6 +92,21 @@ fn a_destination_that_folds_case_is_detected_and_the_source_stays() {
 }
 
 #[test]
+fn a_tracked_file_in_another_spelling_is_not_untracked() {
+    let lab = &Stick::new().0;
+    lab.remote.sh(
+        "git init -q stick/r; cd stick/r; mkdir d; echo 1 | tee f >d/g; git add .; git commit -qm x
+         mv f x; mv x F; mv d y; mv y D",
+    );
+    for place in ["r", "r/F", "r/D", "r/D/g"] {
+        lab.ctl(&format!("stage box:stick/{place}")).ok().says("nothing to stage");
+    }
+    lab.remote.sh("cd stick/r; echo 22 | tee f >d/new");
+    lab.sh("ctl stage box:stick/r/F; ctl stage box:stick/r/D/new");
+    assert_eq!(lab.remote.sh("git -C stick/r status -s"), "A  d/new\nM  f\n");
+}
+
+#[test]
 fn a_patch_that_names_one_file_twice_changes_nothing() {
     let lab = &Stick::new().0;
     let patch = |directory: &str, [one, other]: [&str; 2]| {

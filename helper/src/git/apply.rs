@@ -28,9 +28,9 @@ impl Handle for ApplyHunks {
         if self.action == HunkAction::Undo && self.anchors.is_empty() {
             return Err(Error::new(Code::InvalidInput, "undo needs the anchors of its hunks"));
         }
-        let scope = Scope::resolve(self.path.as_path())?;
+        let mut scope = Scope::resolve(self.path.as_path())?;
         let mut shown = Vec::new();
-        let reply = apply(&self, &scope, context, &mut shown);
+        let reply = apply(&self, &mut scope, context, &mut shown);
         // Only now, so that a slow reader never keeps Git's index locked.
         let mut output = HunkSender::new(&stream.output);
         shown
@@ -53,14 +53,14 @@ struct Work {
 
 fn apply(
     request: &ApplyHunks,
-    scope: &Scope,
+    scope: &mut Scope,
     context: Context,
     shown: &mut Vec<Hunk>,
 ) -> Result<HunkReply> {
-    let (repository, action) = (&scope.repository, request.action);
-    let lock = IndexLock::acquire(repository, context)?;
-    let index = IndexFile::read(repository)?;
+    let lock = IndexLock::acquire(&scope.repository, context)?;
+    let index = IndexFile::read(&scope.repository)?;
     let status = scope.status(&index, context.cancellation)?;
+    let (repository, action) = (&scope.repository, request.action);
     let takes_all = request.anchors.is_empty();
     if takes_all && action == HunkAction::Stage {
         status.unreadable.first().cloned().map_or(Ok(()), Err)?;

@@ -13,7 +13,7 @@ use crate::dispatch::{Context, Handle, Stream};
 
 impl Handle for Changes {
     fn handle(self, context: Context, stream: Stream<Self>) -> Result<()> {
-        let scope = Scope::resolve(self.path.as_path())?;
+        let mut scope = Scope::resolve(self.path.as_path())?;
         let status = scope.status(&IndexFile::read(&scope.repository)?, context.cancellation)?;
         let mut output = HunkSender::new(&stream.output);
         status.unreadable.into_iter().try_for_each(|note| output.send(HunkOutput::Note(note)))?;

@@ -3,6 +3,7 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use gix_ignore::glob::pattern::Case;
 use longreach_protocol::{Cancellation, Code, Error, Result};
 
 use super::index_file::{Entry, IndexFile};
@@ -55,8 +56,38 @@ impl Scope {
         self.path.components().chain(rest.components()).collect()
     }
 
+    /// Takes the index's spelling, where the filesystem makes no difference between the two.
+    fn respell(&mut self, index: &IndexFile) {
+        let real = |relative: &[u8]| self.repository.root.join(as_path(relative));
+        for end in memchr::memchr_iter(b'/', &self.relative.clone()).chain([self.relative.len()]) {
+            let given = &self.relative[..end];
+            if !index.at(given).is_empty()
+                || !index.with_prefix(&index.entries, &[given, b"/"].concat()).is_empty()
+            {
+                continue;
+            }
+            let spellings = index.entries.iter().map(|entry| index.path(entry));
+            let known = spellings
+                .filter(|path| matches!(path.get(end), None | Some(b'/')))
+                .find_map(|path| path.get(..end).filter(|path| path.eq_ignore_ascii_case(given)));
+            let is_same = |known: &&[u8]| {
+                real(known).symlink_metadata().is_ok()
+                    && fs::case::are_one(&real(known), &real(given))
+            };
+            let Some(known) = known.filter(is_same) else { return };
+            self.relative[..end].copy_from_slice(known);
+        }
+    }
+
     /// The files that may have changes. Fails if the scope is nothing that exists or that Git knows.
-    pub(super) fn status(&self, index: &IndexFile, cancellation: &Cancellation) -> Result<Status> {
+    pub(super) fn status(
+        &mut self,
+        index: &IndexFile,
+        cancellation: &Cancellation,
+    ) -> Result<Status> {
+        if self.repository.case == Case::Fold {
+            self.respell(index);
+        }
         let mut above = directories(&self.relative).flat_map(|directory| index.at(directory));
         if above.any(|entry| index.mode(entry) == SUBMODULE) {
             return Err(Error::new(

@@ -2,13 +2,11 @@
 
 use std::collections::HashMap;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
 
 use longreach_protocol::{Code, Error, Result};
-use nix::fcntl::AT_FDCWD;
 
 use crate::change::{Content, Mutation};
-use crate::fs::{self, case};
+use crate::fs::case;
 
 pub(super) fn check(mutations: &[Mutation]) -> Result<()> {
     let (mut by_identity, mut by_spelling) = (HashMap::new(), HashMap::new());
@@ -24,7 +22,7 @@ pub(super) fn check(mutations: &[Mutation]) -> Result<()> {
         };
         let same_name = by_spelling
             .insert(case::fold(subject.real.as_os_str().as_bytes()), mutation)
-            .filter(|other| are_one(&other.subject.real, &subject.real));
+            .filter(|other| case::are_one(&other.subject.real, &subject.real));
         if let Some(other) = same_inode.or(same_name) {
             let message = format!(
                 "the patch also changes it as {:?}: they are hard links, or the filesystem folds case",
@@ -36,12 +34,4 @@ pub(super) fn check(mutations: &[Mutation]) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// For two paths that exist and differ only in case.
-fn are_one(one: &Path, other: &Path) -> bool {
-    let shared: PathBuf = one.iter().zip(other).map_while(|(a, b)| (a == b).then_some(a)).collect();
-    let name = one.iter().nth(shared.iter().count()).unwrap_or_default();
-    fs::open_directory(AT_FDCWD, &shared)
-        .is_ok_and(|directory| case::is_one_entry(directory, name.as_bytes()))
 }

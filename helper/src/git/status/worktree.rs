@@ -6,6 +6,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::path::Path;
 
 use git2::{ObjectFormat, ObjectType, Oid};
+use gix_ignore::glob::pattern::Case;
 use longreach_protocol::ops::MAX_SNAPSHOT;
 use longreach_protocol::{Cancellation, Error, Kind, Metadata, Result};
 use nix::fcntl::{AT_FDCWD, OFlag};
@@ -35,6 +36,7 @@ pub(super) fn differences(
         format,
         minds_modes,
         is_sparse: repository.is_sparse(),
+        folds_case: repository.case == Case::Fold,
         cancellation,
         findings: Mutex::default(),
     };
@@ -109,6 +111,7 @@ struct Scan<'a> {
     format: ObjectFormat,
     minds_modes: bool,
     is_sparse: bool,
+    folds_case: bool,
     cancellation: &'a Cancellation,
     findings: Mutex<Findings>,
 }
@@ -142,8 +145,17 @@ impl Scan<'_> {
         let children: Vec<_> = children(self.index, entries, prefix.len()).collect();
         let known: foldhash::HashSet<_> =
             children.iter().map(|(name, _)| name.strip_suffix(b"/").unwrap_or(name)).collect();
+        // Git goes on calling a file by the index's spelling.
+        let is_respelled = |name: &[u8]| {
+            known.iter().any(|other| {
+                other.eq_ignore_ascii_case(name)
+                    && matches!(fs::lookup(&directory, as_path(other)), Ok(Some(_)))
+                    && fs::case::is_one_entry(&directory, name)
+            })
+        };
         let listed = platform::for_each_name(&directory, |name| {
-            if !matches!(name, b"." | b".." | b".git") && !known.contains(name) {
+            let is_known = known.contains(name) || (self.folds_case && is_respelled(name));
+            if !is_known && !matches!(name, b"." | b".." | b".git") {
                 self.findings.lock().strangers.push([prefix, name].concat());
             }
         });
