@@ -126,6 +126,8 @@ fn filters_select_and_count_what_they_skip() {
     // No rule makes Git ignore what it tracks.
     lab.sh("touch p/target/built; git -C p add -f target/out; ctl copy p box:tracked --gitignore");
     assert_eq!(files(&lab, "tracked/target"), "out");
+    lab.sh("git -C p commit -qm x; git -C p update-index --split-index; ctl copy p box:split --gitignore");
+    assert_eq!(files(&lab, "split/target"), "out");
     lab.ctl("copy p box:all").ok();
     assert_same_tree(&lab.work.join("p"), &lab.remote.path("all"));
     lab.ctl("copy p box:bad --exclude '[a'").refuses("invalid-input");

@@ -79,34 +79,31 @@ pub(crate) const BARE_REPOSITORY: [&str; 3] = ["HEAD", "objects", "refs"];
 /// A worktree's index and HEAD.
 struct Tracking {
     repository: Repository,
-    index: Index,
+    /// `None` if libgit2 cannot read it, as when it is split or sparse.
+    index: Option<Index>,
 }
 
 impl Tracking {
     fn open(root: &Path) -> Result<Self, git2::Error> {
         let repository = repository::open(root)?;
-        Ok(Self { index: repository.index()?, repository })
+        Ok(Self { index: repository.index().ok(), repository })
     }
 
-    /// Whether the index or HEAD has an entry at or below `relative`.
-    fn covers(&self, relative: &Path) -> Result<bool, git2::Error> {
+    /// Whether the index or HEAD has an entry at or below `relative`. `None` if Git cannot say.
+    fn covers(&self, relative: &Path) -> Option<bool> {
         let path = relative.as_os_str().as_bytes();
-        let first_with = |prefix: &[u8]| match self.index.find_prefix(prefix) {
-            Ok(position) => Ok(self.index.get(position)),
-            Err(error) if error.code() == ErrorCode::NotFound => Ok(None),
-            Err(error) => Err(error),
-        };
-        if first_with(path)?.is_some_and(|entry| entry.path == path)
-            || first_with(&[path, b"/"].concat())?.is_some()
-        {
-            return Ok(true);
+        let is_staged = self.index.as_ref().map(|index| {
+            let first_with = |prefix: &[u8]| index.get(index.find_prefix(prefix).ok()?);
+            first_with(path).is_some_and(|entry| entry.path == path)
+                || first_with(&[path, b"/"].concat()).is_some()
+        });
+        if is_staged == Some(true) {
+            return is_staged;
         }
         match self.repository.head().and_then(|head| head.peel_to_tree()?.get_path(relative)) {
-            Ok(_) => Ok(true),
-            Err(error) if matches!(error.code(), ErrorCode::NotFound | ErrorCode::UnbornBranch) => {
-                Ok(false)
-            }
-            Err(error) => Err(error),
+            Ok(_) => Some(true),
+            Err(error) => is_staged
+                .filter(|_| matches!(error.code(), ErrorCode::NotFound | ErrorCode::UnbornBranch)),
         }
     }
 }
@@ -121,7 +118,7 @@ impl Trackings {
     pub(crate) fn covers(&mut self, path: &Path) -> Option<bool> {
         let Some(root) = path.parent().and_then(worktree_around) else { return Some(false) };
         let tracking = self.0.entry(root.to_owned()).or_insert_with(|| Tracking::open(root).ok());
-        tracking.as_ref()?.covers(path.strip_prefix(root).expect("an ancestor")).ok()
+        tracking.as_ref()?.covers(path.strip_prefix(root).expect("an ancestor"))
     }
 }
 
