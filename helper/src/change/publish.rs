@@ -221,13 +221,20 @@ fn open_in_place(mutation: &Mutation, flags: OFlag) -> Result<File> {
 }
 
 fn append(mutation: &Mutation) -> Result<Published> {
-    let (mut file, before) = (open_in_place(mutation, OFlag::O_APPEND)?, &mutation.subject.content);
-    let (added, length) = (
-        &mutation.after.bytes()[before.bytes().len()..],
-        file.metadata().map_err(write_failed)?.len(),
-    );
-    if let Err(error) = file.write_all(added).and_then(|()| file.sync_all()) {
-        return Err(write_failed(error).after_changes(file.set_len(length).is_err()));
+    let mut file = open_in_place(mutation, OFlag::O_APPEND)?;
+    let added = &mutation.after.bytes()[mutation.subject.content.bytes().len()..];
+    let (length, mut written) = (file.metadata().map_err(write_failed)?.len(), 0);
+    let mut write = || {
+        while written < added.len() {
+            written += match file.write(&added[written..])? {
+                0 => return Err(ErrorKind::WriteZero.into()),
+                count => count,
+            };
+        }
+        file.sync_all()
+    };
+    if let Err(error) = write() {
+        return Err(write_failed(error).after_changes(!cut_back(&file, length, written as u64)));
     }
     restore_set_id(mutation, &file);
     let now =
@@ -237,6 +244,14 @@ fn append(mutation: &Mutation) -> Result<Published> {
         version: now.as_ref().map(identity_version),
         ..Published::default()
     })
+}
+
+/// Takes back the bytes that a failed append has `written` after `length`, unless that would take
+/// another program's with them.
+fn cut_back(file: &File, length: u64, written: u64) -> bool {
+    written == 0
+        || (file.metadata().is_ok_and(|now| now.len() == length + written)
+            && file.set_len(length).is_ok())
 }
 
 fn rewrite(mutation: &Mutation, history: &History) -> Result<Published> {
@@ -280,4 +295,23 @@ fn overwrite(file: &File, before: &[u8], after: &[u8]) -> io::Result<()> {
         file.set_len(after.len() as u64)?;
     }
     file.sync_all()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failed_append_takes_back_only_its_own_bytes() {
+        for (text, written, is_clean, left) in [
+            ("old ours", 4, true, "old "),
+            ("old ours theirs", 4, false, "old ours theirs"),
+            ("old theirs", 0, true, "old theirs"),
+        ] {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            std::fs::write(&file, text).unwrap();
+            assert_eq!(cut_back(file.as_file(), 4, written), is_clean, "{text}");
+            assert_eq!(std::fs::read_to_string(&file).unwrap(), left);
+        }
+    }
 }
