@@ -8,14 +8,15 @@ use longreach_protocol::{Code, Effect, Error, Kind, Result};
 use nix::fcntl::AT_FDCWD;
 use nix::unistd::{AccessFlags, access};
 
-use super::publish::{Staged, sibling_path};
+use super::publish::Staged;
+use super::report::{action, describe, witness};
 use super::subject::too_large;
 use super::{Content, History, Locks, Mutation, Subject, real_path};
 use crate::dispatch::Context;
 use crate::fs::{self, Anchor};
 use crate::policy::{self, Doomed, Permit, Policy, Purpose};
-use crate::receipt::{Line, Mark, Witness};
-use crate::{diff, mkdir, platform};
+use crate::receipt::Line;
+use crate::{mkdir, platform};
 
 /// More files than this are synced with their filesystem, not one by one.
 const FEW_FILES: usize = 16;
@@ -269,53 +270,4 @@ fn sync_directories(items: &[Item], whole: bool) -> Result<()> {
         synced.map_err(|error| Error::io("make it durable", error).at(&subject.path))?;
     }
     Ok(())
-}
-
-fn action(Mutation { subject, after, mode, .. }: &Mutation) -> FileAction {
-    let keeps_mode = subject.metadata.is_none_or(|found| mode.applied_to(found.mode) == found.mode);
-    match (&subject.content, after) {
-        (before, after)
-            if before == after && (keeps_mode || !matches!(after, Content::File(_))) =>
-        {
-            FileAction::Unchanged
-        }
-        (Content::Missing, _) => FileAction::Created,
-        (_, Content::Missing) => FileAction::Deleted,
-        _ => FileAction::Modified,
-    }
-}
-
-fn describe(mutation: &Mutation, before: Option<&[u8]>) -> Result<FileReport> {
-    let Mutation { subject, after, .. } = mutation;
-    let diff = before.map(|before| diff::unified(before, after.bytes(), [0, 0])).transpose()?;
-    Ok(FileReport {
-        path: subject.path.as_path().into(),
-        action: action(mutation),
-        partner: mutation.partner.as_ref().map(|(path, _)| path.as_path().into()),
-        before: subject.version,
-        after: after.version().filter(|_| subject.content != Content::Large),
-        diff: diff.unwrap_or_default(),
-        replacements: mutation.replacements,
-        ..FileReport::default()
-    })
-}
-
-fn witness(Mutation { subject, after, mode, .. }: &Mutation, report: &FileReport) -> Witness {
-    let old_mode = subject.metadata.map(|found| found.mode);
-    // Only where the content stays does the mode have to tell.
-    let new_mode =
-        old_mode.filter(|_| report.before == report.after).map(|bits| mode.applied_to(bits));
-    let after = match (&subject.content, subject.metadata) {
-        (Content::Large, Some(found)) => Mark::Size(found.size + after.bytes().len() as u64),
-        _ => Mark::Content(report.after, new_mode),
-    };
-    let missing = subject.directory().ancestors().take_while(|above| !above.exists());
-    Witness {
-        report: Some((report.path.clone(), report.action)),
-        scaffolding: [sibling_path(subject).into()]
-            .into_iter()
-            .chain(missing.map(Into::into))
-            .collect(),
-        ..Witness::new(&subject.real, Some(Mark::Content(report.before, old_mode)), after)
-    }
 }

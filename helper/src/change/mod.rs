@@ -12,6 +12,7 @@ mod patch;
 mod publish;
 mod record;
 mod replace;
+mod report;
 mod subject;
 mod undo;
 mod write;
@@ -23,13 +24,12 @@ pub use endings::to_crlf;
 pub(crate) use endings::to_lf;
 pub(crate) use history::History;
 pub(crate) use lock::Locks;
-use longreach_protocol::ops::{Change, ChangeJob, Consent, FileReport, Outcome};
+use longreach_protocol::ops::{Change, ChangeJob, Consent, Outcome};
 use longreach_protocol::{Metadata, Result};
 pub(crate) use record::IndexChange;
 pub use subject::too_large;
 pub(crate) use subject::{Content, Subject, real_path};
 
-use crate::channel::{Batcher, Outlet};
 use crate::dispatch::{Context, Handle, Stream};
 
 /// What becomes of a file's permission bits.
@@ -107,16 +107,7 @@ impl Handle for Change {
             ChangeJob::Undo => undo::undo(&mut commit, path),
         };
         // The outcome is true whether or not anyone still listens for the details.
-        send_reports(commit.reports, &stream.output).ok();
+        report::send_reports(commit.reports, &stream.output).ok();
         outcome
     }
-}
-
-fn send_reports(reports: Vec<FileReport>, output: &dyn Outlet<Vec<FileReport>>) -> Result<()> {
-    let mut batcher = Batcher::new(output, |reports| reports);
-    for report in reports {
-        let weight = 256 + 2 * report.path.len() + report.diff.text.len();
-        batcher.push(report, weight)?;
-    }
-    batcher.flush()
 }

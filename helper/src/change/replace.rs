@@ -9,9 +9,10 @@ use longreach_protocol::ops::{Consent, Guard, MAX_SNAPSHOT, Query, Replace, Sele
 use longreach_protocol::{Code, Effect, Error, Result};
 
 use super::endings::{split_mark, to_crlf};
+use super::report::send_reports;
 use super::subject::too_large;
 use super::write::splice;
-use super::{Commit, Content, Locks, Mutation, Subject, real_path, send_reports};
+use super::{Commit, Content, Locks, Mutation, Subject, real_path};
 use crate::dispatch::{Context, Handle, Stream};
 use crate::receipt::Line;
 use crate::search;
@@ -120,12 +121,14 @@ fn replace_in(batch: Vec<(PathBuf, PathBuf, Guard, Recipe)>, commit: &mut Commit
             let (text, replacements) = recipe.apply(subject.text()?)?;
             Ok(Mutation { replacements, ..Mutation::new(subject, Content::File(text)) })
         });
+        let still_matches = |text: &[u8]| match recipe {
+            Recipe::Replace(replacer) => replacer.matcher.is_match(text) == Ok(true),
+            Recipe::Splice(_) => false,
+        };
         match mutation {
-            // It matched only in another case or in a line's ending, or no longer does at all.
+            // It matched only in another case or in a line's ending.
             Ok(Mutation { replacements: 0, after, .. })
-                if guard != Guard::None
-                    || matches!(recipe, Recipe::Replace(replacer) if replacer.matcher.is_match(after.bytes()) == Ok(true)) =>
-                {}
+                if guard != Guard::None || still_matches(after.bytes()) => {}
             Ok(Mutation { replacements: 0, .. }) => {
                 commit.reject(&path, Error::new(Code::Stale, "it has changed since it matched"))
             }

@@ -75,8 +75,7 @@ impl<'a> Policy<'a> {
             .filter_map(crate::fs::identity_at)
             .any(|identity| project.is_control_path(&identity))
         {
-            true => Err(protected("it is in the project's Git directory")
-                .hint("no option overrides this; use git itself")),
+            true => Err(project::in_git_directory()),
             false => Ok(()),
         }
     }

@@ -14,6 +14,11 @@ pub(crate) fn protected(why: impl std::fmt::Display) -> Error {
         .hint("no option overrides this; name something inside it instead")
 }
 
+pub(super) fn in_git_directory() -> Error {
+    protected("it is in the project's Git directory")
+        .hint("no option overrides this; use git itself")
+}
+
 /// `path` without links, as far as it exists.
 pub(super) fn real(path: &Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| path.to_owned())
@@ -106,8 +111,7 @@ impl Project {
     pub(super) fn check_removal(&self, anchor: &Anchor, identity: Identity) -> Result<()> {
         self.check_pillar(&identity).map_err(|error| error.at(&anchor.path))?;
         if anchor.ancestors().iter().any(|above| self.is_control_path(above)) {
-            let error = protected("it is in the project's Git directory");
-            return Err(error.at(&anchor.path).hint("no option overrides this; use git itself"));
+            return Err(in_git_directory().at(&anchor.path));
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! Starting keepers. That takes as long as a short command, so one is kept ready.
 
-use std::io;
+use std::io::{self, Read};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -22,7 +22,9 @@ impl Keepers {
     /// The line to a keeper without a command. With `restocks`, another is started when it has gone.
     pub(super) fn take(&self, program: &Path, restocks: bool) -> io::Result<UnixStream> {
         // A spare says nothing, so one that can be read has been killed.
-        let is_alive = |line: &UnixStream| matches!(io::Read::read(&mut &*line, &mut [0]), Err(error) if error.kind() == io::ErrorKind::WouldBlock);
+        let is_alive = |mut line: &UnixStream| {
+            line.read(&mut [0]).is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
+        };
         let spare = self.0.lock().take().filter(is_alive);
         spare.map_or_else(
             || start(program.into(), if restocks { Arc::downgrade(&self.0) } else { Weak::new() }),

@@ -143,6 +143,6 @@ impl Staged<'_> {
     }
 
     fn locate(&self, error: Error) -> Error {
-        if error.path.is_some() { error } else { error.at(self.placed.path_of(self.index)) }
+        self.placed.locate(self.index, error)
     }
 }

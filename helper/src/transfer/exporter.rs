@@ -137,7 +137,10 @@ impl<'a> Exporter<'a> {
                 Demand::Wants(wants) => wants,
                 Demand::Finish { stored } => break stored,
             };
-            let is_same = |sender: &mut Sender, want: &Want| matches!(want, Want::Content(want) if verb == Verb::Copy && sender.is_same(want, digests));
+            let is_same = |sender: &mut Sender, want: &Want| match (verb, want) {
+                (Verb::Copy, Want::Content(want)) => sender.is_same(want, digests),
+                _ => false,
+            };
             let sameness =
                 parallel::map(&wants, comparing_threads(trees, &wants), new_sender, is_same);
             for (want, is_same) in wants.into_iter().zip(sameness) {

@@ -85,6 +85,11 @@ impl PlacedTree {
         self.tree.path(&self.path, index)
     }
 
+    /// Makes `error` that of the entry at `index`, unless it names a path already.
+    pub(super) fn locate(&self, index: usize, error: Error) -> Error {
+        if error.path.is_some() { error } else { error.at(self.path_of(index)) }
+    }
+
     /// The steps of taking the place of the files and links that are there.
     pub(super) fn overwrites(&self) -> Result<Vec<Removal>> {
         let replaced = (0..self.slots.len()).filter(|index| self.slots[*index].action.replaces());

@@ -2,15 +2,15 @@
 
 pub(super) mod attributes;
 mod backlog;
+mod directory;
 mod file;
 mod publisher;
+mod unit;
 
-use std::collections::HashSet;
-use std::os::fd::AsFd;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use longreach_protocol::ops::{Counts, Piece, Verb};
-use longreach_protocol::{ByteString, Cancellation, Code, Effect, Error, Kind, Result};
+use longreach_protocol::{ByteString, Cancellation, Code, Error, Kind, Result};
 use nix::unistd::symlinkat;
 
 use super::batch::Staged;
@@ -22,6 +22,7 @@ use super::wants::Pass;
 use crate::fs::{self, Cursor, Directory};
 use crate::policy::Permit;
 use backlog::Backlog;
+use directory::{Level, LevelState};
 use publisher::Publisher;
 
 /// A transfer this small syncs each entry. A larger one syncs the filesystem, which is much cheaper
@@ -82,20 +83,6 @@ struct Writer<'scope, 'a, 'b, 'c> {
     unlocked: &'b mut Vec<Unlocked<'a>>,
     /// Pieces of the current file are still to come.
     in_answer: bool,
-}
-
-/// A directory whose entries are being written.
-struct Level {
-    index: usize,
-    state: LevelState,
-}
-
-enum LevelState {
-    Merged,
-    /// With the names that an interrupted transfer left in it and no entry has claimed yet.
-    Staged(HashSet<ByteString>),
-    /// It could not be made, so nothing below it can.
-    Failed,
 }
 
 /// An entry at its place.
@@ -184,7 +171,7 @@ impl<'a> Writer<'_, 'a, '_, '_> {
             return Err(error);
         }
         self.unit.take_if(|unit| unit.index == index).inspect(Staged::discard);
-        let error = if error.path.is_some() { error } else { error.at(placed.path_of(index)) };
+        let error = placed.locate(index, error);
         match error.code {
             // The exporter reports this one.
             Code::Incomplete if self.job.verb == Verb::Copy => Ok(()),
@@ -210,106 +197,6 @@ impl<'a> Writer<'_, 'a, '_, '_> {
         fs::discard(parent, name, &|| self.job.cancellation.check())
     }
 
-    /// Begins a unit: takes its staging name, and says whether something was there to build on.
-    fn stage(&mut self, spot: &Spot<'a>) -> Result<bool> {
-        let Spot { placed, index, ref parent, .. } = *spot;
-        // The directory that gets the roots is not the transfer's to change.
-        if let Some(index) = placed.tree.parent(index)
-            && let Some(mode) = fs::make_writable(parent.as_fd())
-        {
-            self.unlocked.push(Unlocked { placed, index, mode });
-        }
-        let (name, kind) = (placed.staging_name(index), placed.tree.entries()[index].metadata.kind);
-        let claim = match kind {
-            Kind::Symlink => self.discard(parent, &name).map(|()| None)?,
-            _ => Some(staging::claim(parent, &name, kind, self.job.cancellation)?),
-        };
-        let adopted = claim.as_ref().is_some_and(|claim| claim.adopted);
-        let (parent, lock) = (parent.clone(), claim.map(|claim| claim.lock));
-        self.unit = Some(Staged {
-            placed,
-            index,
-            parent,
-            lock,
-            replaced: None,
-            durable: true,
-            counts: Counts::default(),
-        });
-        Ok(adopted)
-    }
-
-    /// Adds a whole entry to its unit. If it is the unit's root, the unit is ready to be published.
-    fn complete(
-        &mut self,
-        index: usize,
-        counts: Counts,
-        sync: impl FnOnce() -> std::io::Result<()>,
-    ) -> Result<()> {
-        let unit = self.unit.as_mut().expect("whatever is written is in a unit");
-        unit.counts += counts;
-        match self.single_syncs.checked_sub(1) {
-            Some(left) => sync().map(|()| self.single_syncs = left).map_err(write_failed)?,
-            None => unit.durable = false,
-        }
-        self.unit
-            .take_if(|unit| unit.index == index)
-            .map_or(Ok(()), |unit| self.publisher.add(unit))
-    }
-
-    fn create_directory(&mut self, spot: &Spot<'a>, cursor: &mut Cursor) -> Result<LevelState> {
-        let Spot { placed, index, .. } = *spot;
-        let adopted = if placed.slots[index].action == Action::Fill {
-            spot.adopted
-        } else {
-            self.stage(spot)?
-        };
-        if !adopted {
-            if placed.slots[index].action == Action::Fill {
-                staging::create_directory(&spot.parent, placed.final_name(index).as_path())
-                    .map_err(write_failed)?;
-            }
-            return Ok(LevelState::Staged(HashSet::new()));
-        }
-        let directory = placed.reach(cursor, Some(index)).map_err(write_failed)?;
-        fs::set_directory_mode(&directory, 0o700).map_err(write_failed)?;
-        Ok(LevelState::Staged(fs::names(&directory).map_err(write_failed)?.into_iter().collect()))
-    }
-
-    /// Closes the open directories at `depth` and below.
-    fn leave_to(
-        &mut self,
-        depth: usize,
-        levels: &mut Vec<Level>,
-        placed: &'a PlacedTree,
-        cursor: &mut Cursor,
-    ) -> Result<()> {
-        while levels.len() > depth {
-            if let Some(Level { index, state: LevelState::Staged(leftovers) }) = levels.pop() {
-                self.backlog.directories.push((index, leftovers));
-                // The root of a unit.
-                if placed.slots[index].action != Action::Fill {
-                    self.clear_backlog(placed, cursor)?;
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn close_directory(
-        &mut self,
-        placed: &'a PlacedTree,
-        index: usize,
-        cursor: &mut Cursor,
-        leftovers: HashSet<ByteString>,
-    ) -> Result<()> {
-        let directory = placed.reach(cursor, Some(index)).map_err(write_failed)?;
-        leftovers.iter().try_for_each(|name| self.discard(&directory, name))?;
-        let entry = &placed.tree.entries()[index];
-        let handle = fs::readable(&directory).map_err(write_failed)?;
-        self.note(placed, index, attributes::apply(&handle, &entry.metadata).err());
-        self.complete(index, count(entry, Action::Create), || fs::sync_directory(&directory))
-    }
-
     fn write_link(&mut self, spot: &Spot<'a>) -> Result<()> {
         let Spot { placed, index, ref parent, .. } = *spot;
         let (entry, action) = (&placed.tree.entries()[index], placed.slots[index].action);
@@ -324,31 +211,13 @@ impl<'a> Writer<'_, 'a, '_, '_> {
         // A link is synced with its directory.
         self.complete(index, count(entry, action), || Ok(()))
     }
-
-    /// Publishes what is whole. The rest is kept for the next run after an interruption, and
-    /// removed after any other failure, which may well be a full disk.
-    fn finish(self, written: Result<()>) -> Result<()> {
-        let written = written.map_err(|error| match &self.unit {
-            Some(unit) if error.code == Code::Cancelled && (unit.placed.slots[unit.index].leftover || self.job.done.load(Relaxed) > 0) => {
-                self.backlog.salvage(unit.placed);
-                let name = unit.placed.staging_name(unit.index);
-                let hint = format!("run it again to resume; what has arrived waits in {name:?} beside the destination");
-                error.at(unit.placed.path_of(unit.index)).with_effect(Effect::Partial).hint(hint)
-            }
-            unit => {
-                unit.iter().for_each(Staged::discard);
-                error
-            }
-        });
-        // A failed publisher makes the writer fail too, and knows the cause.
-        self.publisher.finish(self.tally).and(written)
-    }
 }
 
 impl Job<'_> {
     /// Returns a failure as `Ok` if the transfer can go on without that entry.
     fn tolerate(&self, error: Error) -> Result<Error> {
-        let is_only_entry = matches!(&self.survey.trees[..], [only] if error.path.as_ref().is_some_and(|path| path.as_path() == only.path));
+        let path = error.path.as_ref().map(ByteString::as_path);
+        let is_only_entry = matches!(&self.survey.trees[..], [only] if path == Some(&only.path));
         let is_general = matches!(
             error.code,
             Code::NoSpace | Code::Protocol | Code::Cancelled | Code::Busy | Code::Internal
