@@ -158,3 +158,18 @@ fn a_project_file_from_someone_else_needs_approval_once_per_content() {
     lab.sh("rm -rf .git; ctl stat box:; chown 1 .pi/pi-agent-ide/ssh.json");
     lab.ctl("stat box:").refuses("approval-required").says("makes your name box mean");
 }
+
+#[test]
+fn an_include_starts_at_the_home_of_the_environment_as_for_openssh() {
+    let lab = Lab::default();
+    let other = lab.server("other", &Default::default());
+    lab.sh("sed -i '1i Include ~/tilde.conf relative.conf' $LONGREACH_SSH_CONFIG");
+    lab.write("tilde.conf", "Host by-tilde\n");
+    lab.write(".ssh/relative.conf", "Host by-name\n");
+    lab.ctl("targets").ok().says("by-tilde").says("by-name");
+
+    lab.ctl("mkdir box:first").ok();
+    lab.write(".ssh/relative.conf", format!("Host box\nPort {}\nHostKeyAlias other", other.port));
+    lab.ctl("mkdir box:second").ok();
+    assert!(other.has("second") && !lab.remote.has("second"));
+}

@@ -27,17 +27,9 @@ pub(super) struct OpensshConfig {
 
 impl OpensshConfig {
     pub(super) fn load(file: Option<&Path>) -> Result<Self> {
-        // OpenSSH goes by the account, not by `$HOME`.
-        let home =
-            User::from_uid(getuid()).ok().flatten().map_or_else(settings::home, |user| user.dir);
-        let mut reader = Reader {
-            home: &home,
-            aliases: Vec::new(),
-            hasher: blake3::Hasher::new(),
-            volatile: false,
-            chooses_ciphers: false,
-        };
-        let (user, system) = (home.join(".ssh"), Path::new("/etc/ssh"));
+        let mut reader = Reader::default();
+        // OpenSSH finds the user's config by the account, and what that includes by `$HOME`.
+        let (user, system) = (settings::home().join(".ssh"), Path::new("/etc/ssh"));
         match file {
             Some(file) => {
                 std::fs::File::open(file).map_err(|error| {
@@ -46,11 +38,13 @@ impl OpensshConfig {
                 reader.read(file, &user, 0);
             }
             None => {
-                reader.read(&user.join("config"), &user, 0);
+                let account = User::from_uid(getuid()).ok().flatten();
+                let home = account.map_or_else(settings::home, |account| account.dir);
+                reader.read(&home.join(".ssh/config"), &user, 0);
                 reader.read(&system.join("ssh_config"), system, 0);
             }
         }
-        let Reader { aliases, hasher, volatile, chooses_ciphers, .. } = reader;
+        let Reader { aliases, hasher, volatile, chooses_ciphers } = reader;
         Ok(Self {
             file: file.map(Path::to_owned),
             aliases,
@@ -61,15 +55,15 @@ impl OpensshConfig {
     }
 }
 
-struct Reader<'a> {
-    home: &'a Path,
+#[derive(Default)]
+struct Reader {
     aliases: Vec<String>,
     hasher: blake3::Hasher,
     volatile: bool,
     chooses_ciphers: bool,
 }
 
-impl Reader<'_> {
+impl Reader {
     /// Relative includes start at `base`. Whatever is wrong with a file is for `ssh` to report.
     fn read(&mut self, file: &Path, base: &Path, depth: usize) {
         let Ok(bytes) = std::fs::read(file) else { return };
@@ -90,13 +84,8 @@ impl Reader<'_> {
                 }
                 "include" if depth < MAX_INCLUDE_DEPTH => {
                     self.volatile |= rest.contains(['%', '$']);
-                    for pattern in arguments() {
-                        let pattern = base.join(settings::expand_home(pattern.as_ref(), self.home));
-                        for included in
-                            glob::glob(&pattern.to_string_lossy()).into_iter().flatten().flatten()
-                        {
-                            self.read(&included, base, depth + 1);
-                        }
+                    for file in arguments().iter().flat_map(|pattern| included(pattern, base)) {
+                        self.read(&file, base, depth + 1);
                     }
                 }
                 "match" => {
@@ -105,11 +94,28 @@ impl Reader<'_> {
                         .any(|test| rest.to_ascii_lowercase().contains(test))
                 }
                 "canonicalizehostname" => self.volatile = true,
+                "controlpath" | "user" => self.volatile |= rest.contains("${"),
                 "ciphers" => self.chooses_ciphers = true,
                 _ => {}
             }
         }
     }
+}
+
+/// The files that an `Include` of `pattern` reads, as `glob(3)` finds them.
+fn included(pattern: &str, base: &Path) -> Vec<PathBuf> {
+    let (first, rest) = pattern.split_once('/').unwrap_or((pattern, ""));
+    let home = first.strip_prefix('~').and_then(|name| match name {
+        "" => Some(settings::home()),
+        _ => User::from_name(name).ok().flatten().map(|account| account.dir),
+    });
+    let pattern = home.map_or_else(|| base.join(pattern), |home| home.join(rest));
+    let is_hidden =
+        |path: &Path| path.file_name().is_some_and(|name| name.as_encoded_bytes()[0] == b'.');
+    // The crate's own option for hidden names panics at a name that is not UTF-8.
+    let found = glob::glob(&pattern.to_string_lossy().replace("**", "*"));
+    let found = found.into_iter().flatten().flatten();
+    found.filter(|file| is_hidden(&pattern) || !is_hidden(file)).collect()
 }
 
 #[cfg(test)]
@@ -127,11 +133,14 @@ mod tests {
         );
         std::fs::write(&main, text).unwrap();
         std::fs::write(&included, "Host g\n").unwrap();
+        std::fs::write(directory.path().join(".hidden.conf"), "Host h\n").unwrap();
         let before = OpensshConfig::load(Some(&main)).unwrap();
         assert_eq!((before.aliases.join(" "), before.volatile), ("a b e g".into(), false));
 
-        std::fs::write(&included, "Host g\nMatch exec true\n").unwrap();
-        let after = OpensshConfig::load(Some(&main)).unwrap();
-        assert!(after.volatile && after.digest != before.digest);
+        for line in ["Match exec true", "ControlPath ${SOCKETS}/%C"] {
+            std::fs::write(&included, format!("Host g\n{line}\n")).unwrap();
+            let after = OpensshConfig::load(Some(&main)).unwrap();
+            assert!(after.volatile && after.digest != before.digest, "{line}");
+        }
     }
 }
