@@ -73,13 +73,34 @@ fn settings_meant_for_a_login_shell_do_no_harm() {
     let taken = TcpListener::bind("127.0.0.1:0").unwrap();
     let ssh_config = format!(
         "RequestTTY force\nRemoteCommand tmux attach\nLocalForward {} 127.0.0.1:1\nExitOnForwardFailure yes\n\
-         PermitLocalCommand yes\nLocalCommand echo hello\nLogLevel QUIET\nControlMaster auto\nControlPath /nonexistent/%C",
+         PermitLocalCommand yes\nLocalCommand echo hello\nLogLevel QUIET\nControlMaster auto\nControlPath /nonexistent/%C\n\
+         IgnoreUnknown ForkAfterAuthentication,SessionType,StdinNull\n\
+         ForkAfterAuthentication yes\nSessionType subsystem\nStdinNull yes",
         taken.local_addr().unwrap().port()
     );
     let lab = Lab::with(&ServerOptions { ssh_config: &ssh_config, ..Default::default() });
     lab.sh(
         "head -c 300000 /dev/urandom >bytes; ctl copy bytes box:; ctl read box:bytes | cmp - bytes",
     );
+}
+
+#[test]
+fn an_idle_login_outlasts_a_keepalive_count_of_zero() {
+    let lab =
+        Lab::with(&ServerOptions { ssh_config: "ServerAliveCountMax 0", ..Default::default() });
+    lab.sh("export LONGREACH_NO_HOLDER=1; ctl connect box; sleep 7; ctl stat box:; ctl disconnect");
+    assert_eq!(lab.remote.logins(), 1);
+}
+
+#[test]
+fn relative_paths_in_the_config_start_at_the_current_directory() {
+    let lab = Lab::default();
+    let root = lab.root().display();
+    lab.sh(&format!(
+        "cp {root}/key {root}/known_hosts .; sed -i 's#{root}/##' $LONGREACH_SSH_CONFIG"
+    ));
+    lab.ctl("mkdir box:made").ok();
+    assert!(lab.remote.has("made"));
 }
 
 #[test]
@@ -114,6 +135,20 @@ fn a_jump_host_works_and_cannot_prompt() {
     lab.add_host("behind", &inner, inner.port, "ProxyJump gate");
     let run = lab.terminal("--no-holder stat behind:").finish().refuses("login-failed");
     assert!(!run.stdout.contains("password:"));
+}
+
+#[test]
+fn a_connection_is_not_reused_behind_another_jump_host_of_the_same_name() {
+    let lab = Lab::default();
+    let inner =
+        lab.server("inner", &ServerOptions { ssh_config: "ProxyJump box", ..Default::default() });
+    let other = lab.server("other", &Default::default());
+    lab.sh("ctl stat inner:; echo 'Host unrelated' >>$LONGREACH_SSH_CONFIG; ctl stat inner:");
+    assert_eq!([&inner, &lab.remote, &other].map(|server| server.logins()), [1, 1, 0]);
+
+    lab.sh("sed -i 's/^Host box/Host was-box/; s/^Host other/Host box/' $LONGREACH_SSH_CONFIG");
+    lab.ctl("stat inner:").ok();
+    assert_eq!([&inner, &lab.remote, &other].map(|server| server.logins()), [2, 1, 1]);
 }
 
 #[test]

@@ -89,7 +89,10 @@ async fn start(route: &Route, socket: &Path, linger: u32, interactive: bool) -> 
     let mut settings: Vec<String> = OVERRIDES.map(Into::into).into();
     settings.push(format!("ControlPersist={linger}"));
     settings.extend((!route.resolved.has_connect_timeout).then(|| "ConnectTimeout=10".into()));
-    settings.extend((!route.resolved.has_keepalive).then(|| "ServerAliveInterval=5".into()));
+    if !route.resolved.has_keepalive {
+        // A count of 0 does nothing without an interval, and with one ends an idle login.
+        settings.extend(["ServerAliveInterval=5", "ServerAliveCountMax=3"].map(Into::into));
+    }
     settings.extend(route.resolved.default_ciphers.as_deref().and_then(faster_ciphers));
     settings.extend((!interactive).then(|| "BatchMode=yes".into()));
     let mut options =
