@@ -114,7 +114,7 @@ pub(super) async fn change(
     adds: bool,
 ) -> Result<Vec<BreakpointState>> {
     let is_at = |one: &Wanted, other: &Wanted| (&one.path, one.line) == (&other.path, other.line);
-    let mut all = session.store.update(|record| record.breakpoints.clone())?;
+    let mut all = session.store.read()?.breakpoints;
     if let Some(unknown) =
         changed.iter().find(|one| !adds && !all.iter().any(|known| is_at(known, one)))
     {

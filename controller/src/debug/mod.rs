@@ -123,7 +123,7 @@ impl Debugger {
         };
         self.steer(Payload::Remark(command.into()), async |session| {
             // A stop that nobody has been told of yet must not be passed.
-            let told = session.store.update(|record| record.progress.clone())?;
+            let told = session.store.read()?.progress;
             let is_known = told.halt.is_some() && told.resuming == session.progress.resuming;
             match (motion, session.halt()) {
                 (Motion::Pause, Err(running)) if running.code() == Code::Busy => {

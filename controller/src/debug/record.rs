@@ -12,7 +12,7 @@ use crate::{Client, Code, Error, Result};
 
 const FORMAT: u32 = 1;
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Record {
     format: u32,
     /// When its job started, which tells that from a later one of the same name.
@@ -81,25 +81,38 @@ impl Store {
                 &Record { format: FORMAT, started, ..Record::default() },
             )
         };
-        create().map_err(|error| Error::local_io("keep the debugger's state", &self.0, error))
+        create().map_err(|error| self.failure(error))
+    }
+
+    pub(super) fn read(&self) -> Result<Record> {
+        self.lock().map(|(_, record)| record)
     }
 
     pub(super) fn update<T>(&self, change: impl FnOnce(&mut Record) -> T) -> Result<T> {
-        let update = || {
+        let (file, mut record) = self.lock()?;
+        let result = change(&mut record);
+        write(&file, &record).map(|()| result).map_err(|error| self.failure(error))
+    }
+
+    /// The record, which stays as it is while the file is open.
+    fn lock(&self) -> Result<(File, Record)> {
+        let open = || {
             let (mut file, mut text) =
                 (File::options().read(true).write(true).open(&self.0)?, String::new());
             file.lock()?;
             file.read_to_string(&mut text)?;
             let record =
                 serde_json::from_str::<Record>(&text).ok().filter(|record| record.format == FORMAT);
-            let mut record = record.ok_or(io::ErrorKind::NotFound)?;
-            let result = change(&mut record);
-            write(&file, &record).map(|()| result)
+            Ok((file, record.ok_or(io::ErrorKind::NotFound)?))
         };
-        update().map_err(|error: io::Error| match error.kind() {
+        open().map_err(|error: io::Error| match error.kind() {
             io::ErrorKind::NotFound => no_session(),
-            _ => Error::local_io("keep the debugger's state", &self.0, error),
+            _ => self.failure(error),
         })
+    }
+
+    fn failure(&self, error: io::Error) -> Error {
+        Error::local_io("keep the debugger's state", &self.0, error)
     }
 
     pub(super) fn remove(&self) {
@@ -118,4 +131,24 @@ pub(super) fn no_session() -> Error {
     Error::new(Code::NotFound, "no program is being debugged there under that name").with_hint(
         "`debug launch` starts one; a session is steered from the machine that launched it",
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::UNIX_EPOCH;
+
+    use super::*;
+
+    #[test]
+    fn reading_leaves_the_file_as_it_is() {
+        let state = tempfile::tempdir().unwrap();
+        let store = Store(state.path().join("debug/session.json"));
+        store.create((1, 2)).unwrap();
+        store.update(|record| record.requests = 3).unwrap();
+        File::open(&store.0).unwrap().set_modified(UNIX_EPOCH).unwrap();
+
+        let Record { started, requests, .. } = store.read().unwrap();
+        assert_eq!((started, requests), ((1, 2), 3));
+        assert_eq!(store.0.metadata().unwrap().modified().unwrap(), UNIX_EPOCH);
+    }
 }

@@ -41,7 +41,7 @@ impl Session {
     pub(super) async fn open(client: &Client, site: Site, name: &str) -> Result<Self> {
         let id = JobId::at(&site, name);
         let store = Store::new(client, &site, name);
-        let record = store.update(|record| record.clone())?;
+        let record = store.read()?;
         let options = LogOptions {
             start: LogStart::Cursor(record.progress.cursor),
             follow: true,
