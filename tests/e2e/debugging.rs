@@ -37,6 +37,32 @@ int main(int count, char **words) {
 }
 "#;
 
+/// Does what the protocol allows and neither real adapter does. As `late`, it cannot start its program.
+const ADAPTER: &str = r#"import json, sys
+def send(**message):
+    text = json.dumps(dict(message, seq=0))
+    print(f"Content-Length: {len(text)}\r\n\r\n{text}", end="", flush=True)
+def answer(success=True, **body):
+    send(type="response", request_seq=request["seq"], command=command, success=success, body=body)
+def event(name, **body):
+    send(type="event", event=name, body=body)
+while header := sys.stdin.buffer.readline():
+    sys.stdin.buffer.readline()
+    request = json.loads(sys.stdin.buffer.read(int(header.split()[1])))
+    command = request["command"]
+    if command == "initialize":
+        answer(supportsConfigurationDoneRequest=request["arguments"]["adapterID"] == "late")
+    elif command == "configurationDone":
+        answer(False, error={"id": 1, "format": "no {what} in {it}", "variables": {"what": "code"}})
+    else:
+        answer()
+    if command == "launch":
+        event("initialized")
+    if command == "setExceptionBreakpoints":
+        event("stopped", reason="entry", threadId=1)
+        event("continued", threadId=2, allThreadsContinued=False)
+"#;
+
 fn python_lab() -> Lab {
     let lab = Lab::default();
     lab.write("work/main.py", PYTHON);
@@ -190,4 +216,31 @@ fn adapters_are_rows_and_a_missing_one_is_named() {
     assert_nothing_is_left(&lab);
     lab.write(".config/longreach/config.toml", "[targets.box]\nread_only = true");
     lab.ctl("debug launch box -- main.zz").refuses("protected");
+}
+
+#[test]
+fn other_adapters_are_spoken_to_as_the_protocol_says() {
+    let lab = Lab::default();
+    lab.write("work/adapter.py", ADAPTER);
+    lab.ctl("copy adapter.py box:").ok();
+    let row = |name| {
+        format!(
+            "[[adapter]]\nname = '{name}'\nprograms = 'python3'\narguments = ['adapter.py']\nlaunch = {{}}\n"
+        )
+    };
+    lab.write(".config/longreach/adapters.toml", ["late", "plain"].map(row).concat());
+
+    lab.ctl("debug launch box --adapter late -- adapter.py")
+        .refuses("debugger")
+        .says("no code in {it}");
+    // It takes no `configurationDone`, and one of its threads goes on by itself.
+    lab.ctl("debug launch box --adapter plain -- adapter.py").ok().says("(entry)");
+    lab.ctl("debug wait box").ok().says("(entry)");
+    let debugger = lab.client().build().debugger(&"box:".parse().unwrap(), "debug").unwrap();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let report = runtime.block_on(debugger.wait(std::time::Duration::MAX)).unwrap();
+    assert!(matches!(report.state, longreach::DebugState::Stopped(stop) if stop.thread == 1));
+    drop(runtime);
+    lab.ctl("debug stop box").ok();
+    assert_nothing_is_left(&lab);
 }

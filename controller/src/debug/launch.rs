@@ -6,6 +6,7 @@ use longreach_protocol::ops::StartJob;
 use serde_json::{Value, json};
 
 use super::adapter::Adapter;
+use super::inspect::items;
 use super::record::Wanted;
 use super::session::Session;
 use super::{Breakpoint, BreakpointState, DebugReport, Debugger, breakpoints};
@@ -115,19 +116,32 @@ impl Debugger {
             session.expect(|session| session.is_initialized).await?;
         }
         let breakpoints = breakpoints::change(session, wanted, true).await?;
-        let filters = abilities["exceptionBreakpointFilters"].as_array().into_iter().flatten();
-        let filters: Vec<_> = filters
+        let offered = items(&abilities["exceptionBreakpointFilters"]);
+        let filters: Vec<_> = offered
+            .iter()
             .filter(|filter| filter["default"] == true)
             .map(|filter| &filter["filter"])
             .collect();
-        if !filters.is_empty() {
+        let has_done_request = abilities["supportsConfigurationDoneRequest"] == true;
+        // Without that request, this one ends the configuration.
+        if !offered.is_empty() || !has_done_request {
             session.send("setExceptionBreakpoints", json!({ "filters": filters })).await?;
         }
-        if abilities["supportsConfigurationDoneRequest"] == true {
-            session.send("configurationDone", json!({})).await?;
-        }
+        let done = match has_done_request {
+            true => Some(session.send("configurationDone", json!({})).await?),
+            false => None,
+        };
         if !is_answered {
             session.answer(launch).await?;
+        }
+        // An adapter that only starts the program now says here why it cannot.
+        if let Some(done) = done {
+            session
+                .expect(|session| session.has_answer(done) || session.progress.has_ended)
+                .await?;
+            if session.has_answer(done) {
+                session.answer(done).await?;
+            }
         }
         Ok(breakpoints)
     }

@@ -16,6 +16,9 @@ use crate::{Client, Code, Effect, Error, JobId, LogItem, LogOptions, LogStart, L
 /// Loading the symbols of a large program takes a while.
 const PATIENCE: Duration = Duration::from_secs(60);
 
+/// A longer wait could overflow the clock.
+const FOREVER: Duration = Duration::from_secs(1 << 30);
+
 /// Of the program's output, a call gives this much of the end.
 const MAX_OUTPUT: usize = 1 << 20;
 
@@ -116,12 +119,7 @@ impl Session {
         if answer["success"] == true {
             return Ok(answer["body"].take());
         }
-        let body = &answer["body"];
-        let why = [&body["error"]["format"], &answer["message"], &body["result"]]
-            .into_iter()
-            .find_map(Value::as_str);
-        Err(failed(why.unwrap_or("the adapter has refused").trim())
-            .with_hint("the message is the debug adapter's own"))
+        Err(failed(refusal(&answer).trim()).with_hint("the message is the debug adapter's own"))
     }
 
     pub(super) async fn request(&mut self, command: &str, arguments: Value) -> Result<Value> {
@@ -170,7 +168,7 @@ impl Session {
         limit: Duration,
         is_done: impl Fn(&Self) -> bool,
     ) -> Result<bool> {
-        let deadline = Instant::now() + limit;
+        let deadline = Instant::now() + limit.min(FOREVER);
         while !is_done(self) && Instant::now() < deadline {
             if !timeout_at(deadline, self.read()).await.unwrap_or(Ok(true))? {
                 return Ok(true);
@@ -234,7 +232,17 @@ impl Session {
                     frame: 0,
                 });
             }
-            Some("continued") => (progress.halt, progress.resuming) = (None, None),
+            // Another thread can go on by itself.
+            Some("continued")
+                if body["allThreadsContinued"] != false
+                    || progress
+                        .halt
+                        .as_ref()
+                        .and_then(|halt| halt.thread)
+                        .is_none_or(|thread| body["threadId"] == thread) =>
+            {
+                (progress.halt, progress.resuming) = (None, None)
+            }
             Some("exited") => progress.exit_code = body["exitCode"].as_i64(),
             Some("terminated") => progress.has_ended = true,
             Some(_) => {}
@@ -302,6 +310,22 @@ impl Session {
                 .with_hint("`debug pause` stops it, and `debug wait` waits for a breakpoint")),
         }
     }
+}
+
+/// Why a request has failed. In a structured error, `{name}` stands for one of its variables.
+fn refusal(answer: &Value) -> String {
+    let (body, error) = (&answer["body"], &answer["body"]["error"]);
+    let why =
+        [&error["format"], &answer["message"], &body["result"]].into_iter().find_map(Value::as_str);
+    let mut pieces = why.unwrap_or("the adapter has refused").split('{');
+    let mut text = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let filled = piece.split_once('}').and_then(|(name, rest)| {
+            Some([error["variables"][name].as_str().filter(|_| text.len() < MAX_OUTPUT)?, rest])
+        });
+        text.extend(filled.unwrap_or(["{", piece]));
+    }
+    text
 }
 
 pub(super) fn failed(why: &str) -> Error {
