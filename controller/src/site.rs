@@ -182,10 +182,11 @@ impl Client {
 
     /// `site`, on a new connection if its own has been lost.
     pub(crate) async fn revive(&self, site: &Site) -> Result<Site> {
-        match site.connection.has_ended() {
-            true => Ok(Site { pass: site.pass, ..self.locate(site.location.place()).await? }),
-            false => Ok(site.clone()),
-        }
+        // Its place alone would lead from a container's host into the container.
+        let Some(target) = site.target.as_ref().filter(|_| site.connection.has_ended()) else {
+            return Ok(site.clone());
+        };
+        Ok(Site { pass: site.pass, ..self.locate_on(target, site.location.place()).await? })
     }
 
     /// As [`Self::locate`], where even an agent's place may be on this machine.

@@ -161,3 +161,22 @@ fn a_container_is_reached_through_a_socket_and_as_a_user() {
     host.configure("container = { engine = 'lxc', id = 'web' }");
     lab.ctl("stat app:").refuses("invalid-config").says("`docker` or `podman`");
 }
+
+#[test]
+fn a_start_whose_link_is_lost_during_its_approval_still_runs_on_the_host() {
+    let host = Host::new(&format!("{THROUGH_SUDO}\nask = ['exec']"));
+    let link = host.0.link("far", &host.0.remote, longreach_lab::Shape::GIGABIT);
+    host.0.sh("ctl targets remove app; ctl targets add app far /work");
+    host.podman("stop --time 0 web");
+    let approve = move |_| {
+        link.cut();
+        async {
+            tokio::time::sleep(std::time::Duration::from_secs(2)).await;
+            true
+        }
+    };
+    let (client, place) = (host.0.client().approver(approve).build(), "app:".parse().unwrap());
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let (container, was_stopped) = runtime.block_on(client.start_container(&place)).unwrap();
+    assert_eq!((&*container.state, was_stopped), ("running", true));
+}
