@@ -63,47 +63,27 @@ impl Client {
         }
         let act = Act::new(Operation::Replace, self.locate_all(places).await?);
         let mut clearance = self.admit(act, !options.write)?;
+        let pass = clearance.pass();
+        let run = |options: ReplaceOptions, failed| async move {
+            self.replace_all(query, replacement, places, &options, pass, failed).await
+        };
         let result = async {
-            let mut options = options.clone();
-            if clearance.is_reviewed() {
-                options.write = false;
-                let found = self
-                    .replace_all(
-                        query,
-                        replacement,
-                        places,
-                        &options,
-                        (clearance.pass(), Vec::new()),
-                    )
-                    .await;
-                let files = match &found {
-                    Err(error)
-                        if matches!(error.code(), Code::Cancelled | Code::ConnectionLost) =>
-                    {
-                        &[]
-                    }
-                    found => found.as_deref().unwrap_or_else(Error::files),
-                };
-                let sound: Vec<_> =
-                    files.iter().filter(|file| file.error.is_none()).cloned().collect();
-                if sound.is_empty() {
-                    return found;
-                }
-                let plan = clearance.plan(Vec::new(), &preview(&sound));
-                clearance.have_approved(self, plan).await?;
-                let failed = files.iter().filter(|file| file.error.is_some()).cloned().collect();
-                return self
-                    .replace_all(
-                        query,
-                        replacement,
-                        places,
-                        &options.confirming(&sound),
-                        (clearance.pass(), failed),
-                    )
-                    .await;
+            if !clearance.is_reviewed() {
+                return run(options.clone(), Vec::new()).await;
             }
-            self.replace_all(query, replacement, places, &options, (clearance.pass(), Vec::new()))
-                .await
+            let found = run(ReplaceOptions { write: false, ..options.clone() }, Vec::new()).await;
+            let files = match &found {
+                Err(error) if matches!(error.code(), Code::Cancelled | Code::ConnectionLost) => &[],
+                found => found.as_deref().unwrap_or_else(Error::files),
+            };
+            let (sound, failed): (Vec<_>, _) =
+                files.iter().cloned().partition(|file| file.error.is_none());
+            if sound.is_empty() {
+                return found;
+            }
+            let plan = clearance.plan(Vec::new(), &preview(&sound));
+            clearance.have_approved(self, plan).await?;
+            run(options.confirming(&sound), failed).await
         }
         .await;
         clearance.finish(result)
@@ -116,7 +96,8 @@ impl Client {
         replacement: &str,
         places: &[Place],
         options: &ReplaceOptions,
-        (pass, mut files): (Pass, Vec<FileChange>),
+        pass: Pass,
+        mut files: Vec<FileChange>,
     ) -> Result<Vec<FileChange>> {
         let interruption = self.interruption();
         let has_changed =
