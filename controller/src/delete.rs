@@ -51,6 +51,7 @@ impl Client {
                     removals,
                 ))
             });
-        Ok(rounds.await?.into_iter().flat_map(|round| round.result).collect())
+        let rounds = rounds.await.map_err(|error| error.of_removal(places.len()))?;
+        Ok(rounds.into_iter().flat_map(|round| round.result).collect())
     }
 }

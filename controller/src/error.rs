@@ -177,6 +177,15 @@ impl Error {
         }
     }
 
+    /// For a delete or a move of `count` places, which stops at any that is gone.
+    pub(crate) fn of_removal(self, count: usize) -> Self {
+        let is_cut_short = matches!(self.code(), Code::Cancelled | Code::ConnectionLost);
+        match is_cut_short && self.effect() == Effect::Partial && count > 1 {
+            true => self.with_hint("run it again, without the places that are gone by now"),
+            false => self,
+        }
+    }
+
     pub(crate) fn with_plan(mut self, plan: Plan) -> Self {
         self.0.attached.plan = Some(plan);
         self
@@ -214,3 +223,18 @@ impl fmt::Display for Error {
 }
 
 impl std::error::Error for Error {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_removal_that_was_cut_short_is_not_to_be_repeated_whole() {
+        let hint = |index, count| {
+            let interrupted = Error::from(protocol::Error::cancelled());
+            interrupted.among(index, count).of_removal(count).hint().to_owned()
+        };
+        assert_eq!(hint(1, 2), "run it again, without the places that are gone by now");
+        assert_eq!(hint(0, 2), "run it again to go on");
+    }
+}

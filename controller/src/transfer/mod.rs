@@ -181,7 +181,8 @@ impl Client {
     ) -> Result<TransferReport> {
         let MoveOptions { dry_run, yes, observer } = options.clone();
         let options = CopyOptions { dry_run, yes, observer, ..Default::default() };
-        self.transfer(Verb::Move, sources, destination, &options).await
+        let moved = self.transfer(Verb::Move, sources, destination, &options).await;
+        moved.map_err(|error| error.of_removal(sources.len()))
     }
 
     async fn transfer(
