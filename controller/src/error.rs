@@ -60,7 +60,7 @@ impl Error {
     }
 
     /// Whether all was done, and only the answer was lost with the connection.
-    pub fn is_only_a_lost_answer(&self) -> bool {
+    pub(crate) fn is_only_a_lost_answer(&self) -> bool {
         (self.code(), self.effect()) == (Code::ConnectionLost, Effect::Applied)
     }
 
@@ -198,6 +198,7 @@ impl Error {
 }
 
 /// For an error that arose on this machine.
+#[doc(hidden)]
 impl From<protocol::Error> for Error {
     fn from(mut cause: protocol::Error) -> Self {
         let location = cause.path.take().map(|path| Location::local(path.as_path()));

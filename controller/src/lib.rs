@@ -29,10 +29,10 @@
 //! ```
 //!
 //! Every [`Error`] states its [`Effect`]. Reads are tried again after a lost connection; changes
-//! never are, but the target is asked what became of them. Dropping a future cancels its work on the target. The library neither prints nor
-//! prompts, and needs a Tokio runtime with I/O and time enabled.
+//! never are, but the target is asked what became of them. Dropping a future cancels its work on the
+//! target. The library neither prints nor prompts, and needs a Tokio runtime with I/O and time enabled.
 
-#![warn(missing_docs)]
+#![warn(missing_docs, unnameable_types)]
 
 mod approval;
 mod audit;

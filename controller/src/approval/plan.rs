@@ -88,7 +88,7 @@ impl Step {
     }
 
     /// A line for a person, with places as `spell` gives them. A review has several.
-    pub fn describe(&self, spell: impl Fn(&Location) -> String) -> String {
+    pub(crate) fn describe(&self, spell: impl Fn(&Location) -> String) -> String {
         let remark = |subject: &Removal| {
             let concern = subject.concern.map(|concern| format!(": {concern}")).unwrap_or_default();
             format!(" ({}){concern}", Extent(subject))

@@ -180,7 +180,8 @@ impl Client {
     }
 
     /// Ends every holder and shared login of this user, and counts the connections that they held.
-    pub async fn disconnect_all(&self) -> Result<u64> {
+    #[cfg(feature = "cli")]
+    pub(crate) async fn disconnect_all(&self) -> Result<u64> {
         let directory = self.options().directories.sockets()?;
         let (mut holders, mut logins) = (0, 0);
         for entry in directory

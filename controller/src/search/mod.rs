@@ -87,7 +87,8 @@ impl Search {
     }
 
     /// The next item if it has arrived already. `None` is the moment to flush what shows them.
-    pub fn next_ready(&mut self) -> Result<Option<SearchItem>> {
+    #[cfg(feature = "cli")]
+    pub(crate) fn next_ready(&mut self) -> Result<Option<SearchItem>> {
         match &mut self.0 {
             Engine::Text(scan) => scan.next_ready(),
             #[cfg(feature = "structure")]

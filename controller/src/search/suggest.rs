@@ -21,7 +21,7 @@ const SAMPLE: u64 = 10;
 
 impl Suggestion {
     /// Whether a literal has characters that a regex gives a meaning to, other than a dot.
-    pub fn looks_like_regex(literal: &str) -> bool {
+    pub(crate) fn looks_like_regex(literal: &str) -> bool {
         literal.contains(['*', '+', '?', '|', '^', '$', '\\', '[', '{'])
     }
 }

@@ -67,7 +67,7 @@ impl Container {
     }
 
     /// The first 12 digits of its id, as the engines show it.
-    pub fn short_id(&self) -> &str {
+    pub(crate) fn short_id(&self) -> &str {
         &self.id[..12]
     }
 }

@@ -16,11 +16,14 @@ const MAX_FRAMES: u16 = 30;
 
 /// A part of a page, in CSS pixels from its top left corner.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
 pub struct Region {
+    /// Its left edge.
     pub x: u32,
+    /// Its top edge.
     pub y: u32,
+    /// How wide it is.
     pub width: u32,
+    /// How high it is.
     pub height: u32,
 }
 

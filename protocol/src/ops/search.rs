@@ -35,6 +35,7 @@ impl Query {
     pub const MAX_NESTING: usize = 100;
 
     /// Refuses a query or a glob of `length` bytes, if that is too many.
+    #[doc(hidden)]
     pub fn check_length(length: usize) -> Result<(), Error> {
         let too_long = || {
             Error::new(
@@ -46,6 +47,7 @@ impl Query {
     }
 
     /// Refuses one that is nested `depth` deep, if that is too deep.
+    #[doc(hidden)]
     pub fn check_nesting(depth: usize) -> Result<(), Error> {
         let too_deep = || {
             Error::new(Code::TooLarge, format!("a query nests at most {} deep", Self::MAX_NESTING))
@@ -54,6 +56,7 @@ impl Query {
     }
 
     /// Refuses this query if it is too long.
+    #[doc(hidden)]
     pub fn check(&self) -> Result<(), Error> {
         let length =
             |step: &BooleanStep| if let BooleanStep::Literal(text) = step { text.len() } else { 0 };
