@@ -54,8 +54,11 @@ pub enum Code {
     DeployFailed,
     /// The connection closed or fell silent.
     ConnectionLost,
+    /// There is no such file, job or the like.
     NotFound,
+    /// The account may not do it, or the filesystem is read-only.
     PermissionDenied,
+    /// Something has that name already.
     AlreadyExists,
     /// A directory where a file is needed, a link as a destination, and the like.
     WrongKind,
@@ -109,6 +112,7 @@ pub enum Code {
     Incomplete,
     /// Past a stated limit.
     TooLarge,
+    /// It was interrupted.
     Cancelled,
     /// Any other failure of a system call.
     Io,

@@ -8,6 +8,7 @@ use crate::{ByteString, Effect, Error, Part};
 /// What must be true of a file for a change to go ahead.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Guard {
+    /// Nothing.
     #[default]
     None,
     /// It has this version.
@@ -38,8 +39,10 @@ pub enum NewContent {
 /// Replaces one piece of text with another.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Edit {
+    /// The exact text to find.
     #[serde(with = "serde_bytes")]
     pub old: Vec<u8>,
+    /// What takes its place.
     #[serde(with = "serde_bytes")]
     pub new: Vec<u8>,
     /// Replace every match. If not, there must be exactly one.
@@ -128,8 +131,11 @@ pub enum FileAction {
     /// It is as it should be already, or the change failed before its kind was known.
     #[default]
     Unchanged,
+    /// It did not exist before.
     Created,
+    /// Its content or its mode changes.
     Modified,
+    /// It does not exist afterwards.
     Deleted,
 }
 
@@ -159,9 +165,11 @@ pub struct DiffText {
     pub text: Vec<u8>,
     /// The text stops short, at [`DiffText::LIMIT`].
     pub cut: bool,
+    /// The file is no text.
     pub binary: bool,
     /// Lines, all of them even where the text is cut.
     pub added: u64,
+    /// Counted as those that are added.
     pub removed: u64,
 }
 

@@ -77,9 +77,11 @@ pub enum Unit {
 /// Which part of a file to read, and what to say about it.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct ReadOptions {
+    /// What the offset and the limit count.
     pub unit: Unit,
     /// Where to start. A negative offset counts from the end.
     pub offset: Option<i64>,
+    /// The most to read.
     pub limit: Option<u64>,
     /// Also give the whole file's version, which means reading all of it up to 32 MiB.
     pub version: bool,

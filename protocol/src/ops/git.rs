@@ -48,12 +48,15 @@ pub enum HunkState {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum HunkKind {
+    /// Some lines of a text file.
     Lines,
     /// The executable bit.
     Mode,
     /// Neither HEAD nor the index has the file.
     Untracked,
+    /// HEAD lacks the file, and the index has it.
     Added,
+    /// HEAD has the file, and the worktree lacks it.
     Deleted,
     /// A binary or very large file, a symlink, a submodule, or a change from one such to another.
     Whole,

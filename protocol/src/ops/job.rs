@@ -31,9 +31,11 @@ pub struct NewJob {
 /// Where a job stands.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum JobState {
+    /// Its command has not ended.
     Running,
     /// It runs, but the process that watched over it is gone. Its output and its status are not recorded.
     Orphaned,
+    /// Its command has ended, in this way.
     Ended(Exit),
     /// It is gone, and how it ended is not known. The machine has restarted, or the like.
     Lost,
@@ -107,6 +109,7 @@ impl Operation for Jobs {
 /// Where in a job's output to begin.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum LogStart {
+    /// At the first byte that it has printed.
     #[default]
     Beginning,
     /// After this many bytes of all that it has printed.
@@ -162,6 +165,7 @@ impl Operation for WatchJob {
 /// What a job's terminal shows.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Screen {
+    /// The terminal's size.
     pub size: TerminalSize,
     /// Each row as plain text, without trailing spaces.
     pub rows: Vec<String>,

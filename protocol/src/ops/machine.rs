@@ -33,6 +33,7 @@ pub struct System {
 /// An amount in bytes.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Capacity {
+    /// All of it.
     pub total: u64,
     /// How much of it the account can still use.
     pub available: u64,

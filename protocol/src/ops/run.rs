@@ -23,7 +23,9 @@ pub enum Program {
 /// The size of a terminal, in characters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TerminalSize {
+    /// Its height.
     pub rows: NonZeroU16,
+    /// Its width.
     pub columns: NonZeroU16,
 }
 
@@ -49,14 +51,23 @@ impl Default for TerminalSize {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
 pub enum Signal {
+    /// `SIGHUP`
     Hup,
+    /// `SIGINT`
     Int,
+    /// `SIGQUIT`
     Quit,
+    /// `SIGTERM`
     Term,
+    /// `SIGKILL`
     Kill,
+    /// `SIGUSR1`
     Usr1,
+    /// `SIGUSR2`
     Usr2,
+    /// `SIGSTOP`
     Stop,
+    /// `SIGCONT`
     Cont,
 }
 

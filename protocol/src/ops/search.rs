@@ -74,36 +74,48 @@ impl Query {
 /// One step of a stack machine. Being flat, no expression can overflow the helper's stack.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum BooleanStep {
+    /// Pushes whether the line has this text.
     Literal(String),
+    /// Pops two, and pushes whether both hold.
     And,
+    /// Pops two, and pushes whether either holds.
     Or,
+    /// Pops one, and pushes its opposite.
     Not,
 }
 
+/// Whether a search tells capitals from small letters.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Case {
     /// Insensitive unless the pattern has an upper-case letter.
     #[default]
     Smart,
+    /// It always does.
     Sensitive,
+    /// It never does.
     Insensitive,
 }
 
 /// What is reported of a file that matches.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Report {
+    /// Its matching lines, with any context.
     #[default]
     Lines,
+    /// How many lines match.
     Count,
+    /// Only its name.
     Name,
 }
 
 /// How to search. The defaults are ripgrep's, with smart case.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct SearchOptions {
+    /// Whether capitals count.
     pub case: Case,
     /// Match whole words only.
     pub word: bool,
+    /// What to say of each file that matches.
     pub report: Report,
     /// Lines of context before each match.
     pub before: usize,
@@ -213,6 +225,7 @@ pub enum SearchEvent {
     Note(Box<Error>),
 }
 
+/// The totals of a search.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct SearchSummary {
     /// Matching lines, or files where no lines are reported.

@@ -13,6 +13,7 @@ use crate::{ByteString, Code, Effect, Error, Kind};
 pub struct Filter {
     /// If there are any, only what matches one, or is in a directory that does.
     pub include: Vec<String>,
+    /// Leaves out what matches one.
     pub exclude: Vec<String>,
 }
 
@@ -103,7 +104,9 @@ pub struct PlannedEntry {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum PlannedChange {
+    /// Make it, where nothing has the name.
     Create,
+    /// Put it in place of what has the name.
     Replace,
     /// Set only its mode or its time.
     Update,
@@ -112,7 +115,9 @@ pub enum PlannedChange {
 /// How far a transfer is, in bytes of the source's files.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Progress {
+    /// Those that have been dealt with.
     pub done: u64,
+    /// All of them.
     pub total: u64,
 }
 
