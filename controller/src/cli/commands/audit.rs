@@ -10,14 +10,14 @@ use crate::{AuditRecord, Code, Error};
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  ctl audit --limit 20\n  ctl audit vps --agent --json")]
 pub(in crate::cli) struct Audit {
-    /// Only for the target with this name, or for `local`
+    /// A target's name, or `local` [default: all]
     target: Option<String>,
 
-    /// Only what agents asked for
+    /// List only what agents asked for
     #[arg(long)]
     agent: bool,
 
-    /// Only the latest
+    /// List only this many of the latest
     #[arg(short = 'n', long, value_name = "N")]
     limit: Option<usize>,
 }

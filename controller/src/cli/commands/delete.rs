@@ -17,6 +17,7 @@ use crate::{ChangeOptions, Location, Step};
     after_help = "Examples:\n  ctl delete vps:build vps:core\n  ctl delete vps:/srv/old --dry-run"
 )]
 pub(in crate::cli) struct Delete {
+    /// The files, links and directories
     #[arg(required = true, value_name = "PLACE")]
     places: Vec<OsString>,
 

@@ -14,10 +14,12 @@ use crate::{Client, Code, EditOptions, Error, FileChange, Place, Query, ReplaceO
 /// with LF matches lines that end in CRLF, and the new text then gets CRLF. Several pairs of --old
 /// and --new are made one after another, all or none.
 #[derive(clap::Args)]
+#[command(override_usage = "ctl edit [OPTIONS] <PLACE> --old <TEXT> --new <TEXT>")]
 #[command(
     after_help = "Examples:\n  ctl edit vps:app.conf --old 'port = 80' --new 'port = 8080'\n  ctl edit vps:main.c --old-file before.txt --new-file after.txt --dry-run"
 )]
 pub(in crate::cli) struct Edit {
+    /// The file
     place: OsString,
 
     /// The text to replace

@@ -44,8 +44,8 @@ pub(in crate::cli) struct Fetch {
     #[arg(long, hide = true, conflicts_with = "raw")]
     inline: bool,
 
-    /// The part to take, as X,Y,WIDTHxHEIGHT
-    #[arg(long, value_parser = parse_region)]
+    /// Take only this part of the page
+    #[arg(long, value_name = "X,Y,WIDTHxHEIGHT", value_parser = parse_region)]
     region: Option<Region>,
 
     /// The window's size [default: 1280x720]
@@ -53,7 +53,7 @@ pub(in crate::cli) struct Fetch {
     viewport: Option<(u32, u32)>,
 
     /// Pixels of the picture for each of the page
-    #[arg(long)]
+    #[arg(long, value_name = "FACTOR")]
     scale: Option<f64>,
 
     /// Take this many pictures

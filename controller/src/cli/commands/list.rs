@@ -23,7 +23,7 @@ pub(in crate::cli) struct List {
     #[arg(short, long)]
     long: bool,
 
-    /// End each place with NUL, not with a newline
+    /// End each place with NUL
     #[arg(short = '0', long, conflicts_with = "long")]
     null: bool,
 }

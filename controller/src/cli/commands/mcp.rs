@@ -7,7 +7,10 @@ use crate::cli::mcp;
 /// workspace. Nothing runs on this machine. What needs your approval is asked through the agent's
 /// client, or waits for `ctl approve`.
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  claude mcp add devbox -- ctl mcp --at devbox:/srv/app")]
+#[command(after_help = "Example:
+  ctl mcp --at devbox:/srv/app
+
+An agent's client starts it. For Claude Code, put `claude mcp add devbox --` in front.")]
 pub(in crate::cli) struct Mcp;
 
 impl Mcp {

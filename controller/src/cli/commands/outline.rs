@@ -15,6 +15,7 @@ const MAX_SIGNATURE: usize = 200;
     after_help = "Examples:\n  ctl outline vps:src/main.rs\n  ctl outline vps:bin/deploy --language python"
 )]
 pub(in crate::cli) struct Outline {
+    /// The source file
     place: OsString,
 
     /// Its language, where the extension does not say

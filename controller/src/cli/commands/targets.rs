@@ -35,7 +35,10 @@ enum Change {
     },
     /// Remove a target from the ssh.json that defines it
     #[command(visible_alias = "rm", after_help = "Example:\n  ctl targets remove vps")]
-    Remove { id: String },
+    Remove {
+        /// Its name
+        id: String,
+    },
 }
 
 impl Targets {

@@ -18,6 +18,7 @@ use crate::{ChangeOptions, Error, HunkAnchor, Place};
     after_help = "Examples:\n  ctl undo vps:src/main.c CHANGE#3f9c0a1b7e52\n  ctl undo vps:app.conf last"
 )]
 pub(in crate::cli) struct Undo {
+    /// The file, or with anchors any directory above it in the worktree
     place: OsString,
 
     /// Anchors, or the word `last`

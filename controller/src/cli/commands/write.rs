@@ -12,9 +12,10 @@ use crate::{Client, Code, Effect, Error, FileChange, Guard, Place, WriteOptions}
 /// link to it stays a link. `ctl undo PLACE last` takes the write back.
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  ctl write vps:app.conf --expect VERSION < app.conf\n  date | ctl write vps:deploys.log --append"
+    after_help = "Examples:\n  ctl write vps:app.conf < app.conf\n  ctl write vps:app.conf --expect 8e4c7c1b99dbfd50e7a95185fead5ee1 < app.conf\n  date | ctl write vps:deploys.log --append"
 )]
 pub(in crate::cli) struct Write {
+    /// The file
     place: OsString,
 
     /// Write this text, and not stdin

@@ -79,7 +79,7 @@ const TOOL: Tool = Tool {
     facts: &[],
 };
 
-const PLACE: Parameter = arg("place").required();
+const PLACE: Parameter = bare("place").required();
 const DIRECTORY: Parameter = arg("place").help("Default: the workspace");
 const TARGET: Parameter = arg("place").help("The target, if there are several");
 const SOURCES: Parameter = arg("sources").of("places").help("").required();
@@ -87,7 +87,8 @@ const DESTINATION: Parameter =
     arg("destination").of("places").single().required().help(
         "The resulting path; with several sources or a final /, the directory to put them in",
     );
-const HUNKS: &[Parameter] = &[PLACE, arg("anchors").help("From changes. Default: all")];
+const HUNKS: &[Parameter] =
+    &[arg("place").required(), arg("anchors").help("From changes. Default: all")];
 const COMMAND: Parameter = arg("command").of("script").help("A script for the account's shell");
 const COUNTS: Facts = &[("files", "integer"), ("bytes", "integer"), ("unchanged", "integer")];
 const RUN: Facts =
@@ -166,12 +167,12 @@ pub(super) const TOOLS: &[Tool] = &[
         facts: COUNTS,
         ..TOOL
     },
-    Tool { name: "delete", parameters: &[arg("places").required(), bare("dry_run")], ..TOOL },
+    Tool { name: "delete", parameters: &[bare("places").required(), bare("dry_run")], ..TOOL },
     Tool {
         name: "changes",
         nature: Nature::Reads,
         about: "List Git's hunks between HEAD and the worktree, each with its state and a CHANGE#… anchor",
-        parameters: &[arg("place").help("Default: the workspace"), arg("short")],
+        parameters: &[DIRECTORY, arg("short")],
         ..TOOL
     },
     Tool { name: "stage", nature: Nature::Keeps, parameters: HUNKS, ..TOOL },
@@ -229,7 +230,7 @@ pub(super) const TOOLS: &[Tool] = &[
             bare("out"),
             bare("frame"),
             arg("reference").help("Of a variable, to see its parts"),
-            arg("expression").single(),
+            bare("expression").single(),
             arg("timeout").help("Seconds to wait [default: 30]"),
         ],
         facts: &[("state", "string"), ("status", "integer")],
@@ -244,7 +245,7 @@ pub(super) const TOOLS: &[Tool] = &[
             arg("raw"),
             arg("render").help("Run its scripts first"),
             arg("screenshot").of("inline"),
-            arg("region"),
+            arg("region").help("The part to take, as X,Y,WIDTHxHEIGHT"),
             bare("scale"),
             arg("frames"),
             arg("interval"),

@@ -14,7 +14,13 @@ use crate::{Breakpoint, Client, Debugger, Error, Launch, Motion, Place, Result};
 /// The debugger runs there as a job, so a session lasts from one command to the next. Each stop
 /// prints what the program has printed, the place and the source around it.
 #[derive(clap::Subcommand)]
-#[command(defer = true)]
+#[command(
+    defer = true,
+    after_help = "Examples:
+  ctl debug launch vps:app --break main.py:12 -- main.py
+  ctl debug variables vps
+  ctl debug continue vps"
+)]
 pub(in crate::cli) enum Debug {
     /// Start a program, and wait until it stops or ends
     #[command(after_help = "Examples:
@@ -104,6 +110,7 @@ pub(in crate::cli) enum Debug {
         /// As the stack numbers it [default: the one that the stop was shown in]
         #[arg(long, value_name = "N")]
         frame: Option<usize>,
+        /// The expression, in the program's language
         #[arg(last = true, required = true)]
         expression: Vec<String>,
     },

@@ -15,7 +15,7 @@ pub(super) fn report(report: &DebugReport, output: &mut Output) -> Result<(), Fa
     let (mut value, sentence) = match &report.state {
         DebugState::Running => (
             json!({ "state": "running" }),
-            "running; `debug wait` waits for it to stop, and `debug pause` stops it".into(),
+            "running; `ctl debug wait` waits for it to stop, and `ctl debug pause` stops it".into(),
         ),
         DebugState::Ended(status) => (
             json!({ "state": "ended", "status": status }),

@@ -20,6 +20,7 @@ const LAST_KEYS: Duration = Duration::from_secs(1);
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  ctl job attach vps:top")]
 pub(in crate::cli) struct Attach {
+    /// Its id, or TARGET:NAME
     job: String,
 }
 

@@ -17,6 +17,7 @@ use crate::{Job, LogItem, LogOptions, LogStart};
   ctl job logs vps:train --cursor 18342
   ctl job logs vps:top --screen")]
 pub(in crate::cli) struct Logs {
+    /// Its id, or TARGET:NAME
     job: String,
 
     #[command(flatten)]
@@ -38,11 +39,11 @@ pub(in crate::cli) struct Logs {
 #[derive(clap::Args)]
 pub(super) struct Start {
     /// Begin this many lines before the end
-    #[arg(short = 'n', long, value_name = "LINES", conflicts_with = "cursor")]
+    #[arg(short = 'n', long, value_name = "N", conflicts_with = "cursor")]
     tail: Option<u64>,
 
     /// Begin where an earlier answer ended
-    #[arg(long)]
+    #[arg(long, value_name = "N")]
     cursor: Option<u64>,
 }
 

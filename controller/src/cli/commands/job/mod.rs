@@ -22,7 +22,13 @@ use crate::{Code, Effect, JobId, Signal};
 /// A job's record and log are on its target, so any machine can pick it up. JOB is the id that
 /// `start` prints, or TARGET:NAME.
 #[derive(clap::Subcommand)]
-#[command(defer = true)]
+#[command(
+    defer = true,
+    after_help = "Examples:
+  ctl job start vps:app --name train -- python train.py
+  ctl job logs vps:train --follow
+  ctl job stop vps:train"
+)]
 pub(in crate::cli) enum Job {
     /// Start a job, and print its id
     ///
@@ -35,11 +41,13 @@ pub(in crate::cli) enum Job {
     #[command(visible_alias = "ls", after_help = "Example:\n  ctl job list vps")]
     List {
         /// The target, or any place on it [default: that of --at]
+        #[arg(value_name = "TARGET")]
         place: Option<OsString>,
     },
     /// Describe a job
     #[command(after_help = "Example:\n  ctl job status vps:train")]
     Status {
+        /// Its id, or TARGET:NAME
         job: String,
     },
     Logs(logs::Logs),
@@ -49,6 +57,7 @@ pub(in crate::cli) enum Job {
     /// End all of a job's processes; its log stays
     #[command(after_help = "Example:\n  ctl job stop vps:train")]
     Stop {
+        /// Their ids, or TARGET:NAME
         #[arg(required = true, value_name = "JOB")]
         jobs: Vec<String>,
         /// What they are sent first
@@ -61,6 +70,7 @@ pub(in crate::cli) enum Job {
     /// Remove the record and the log of a job that has ended
     #[command(visible_alias = "rm", after_help = "Example:\n  ctl job remove vps:train")]
     Remove {
+        /// Their ids, or TARGET:NAME
         #[arg(required = true, value_name = "JOB")]
         jobs: Vec<String>,
         /// Stop it first, if need be

@@ -19,6 +19,7 @@ use crate::{Error, Key, Signal};
   ctl job send vps:top --key Down --key q
   ctl job send vps:import --eof < rows.csv")]
 pub(in crate::cli) struct Send {
+    /// Its id, or TARGET:NAME
     job: String,
 
     /// These exact bytes, with no newline added; - for stdin

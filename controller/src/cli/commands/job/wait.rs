@@ -19,6 +19,7 @@ use crate::{Code, Error, Job, JobState, LogStart, WaitOptions};
 Exit status: the job's; 124 if it is still running, 125 for a failure of ctl's own. With --until,
 0 only if the line came, and 1 if the job ended well without it")]
 pub(in crate::cli) struct Wait {
+    /// Its id, or TARGET:NAME
     job: String,
 
     /// Give up after this long; the job runs on
@@ -26,7 +27,7 @@ pub(in crate::cli) struct Wait {
     timeout: Option<Duration>,
 
     /// Return at the first line of its log that this regex matches, and print that line
-    #[arg(long, value_name = "REGEX", allow_hyphen_values = true)]
+    #[arg(long, value_name = "PATTERN", allow_hyphen_values = true)]
     until: Option<String>,
 
     #[command(flatten)]

@@ -14,28 +14,28 @@ use crate::{
     SearchSummary, Suggestion, parse_query,
 };
 
-const QUERIES: &str = r#"Queries:
-  TEXT, text:TEXT               a literal
-  regex:PATTERN                 Rust's regex syntax
-  "a" AND ("b" OR "c") NOT "d"  Boolean, per line; after bool: the quotes are optional
-  files:GLOB, files:TEXT        names, by glob or by likeness
-  ast:PATTERN                   code, by an ast-grep pattern: $NAME is one node, $$$NAME any number
-  process:TEXT                  processes, by PID or command line; all without TEXT
-
-Examples:
+const EXAMPLES: &str = r#"Examples:
   ctl search TODO vps:src
   ctl search 'regex:fn \w+_test' vps: -g '*.rs' -C 2
   ctl search 'files:*.toml' vps:
   ctl search -w old_name --replace new_name --write vps:src
   ctl search 'ast:$A.unwrap()' --replace '$A?' --language rust vps:src
-  ctl search process:nginx vps:"#;
+  ctl search process:nginx vps:
+
+Queries:
+  TEXT, text:TEXT               a literal
+  regex:PATTERN                 Rust's regex syntax
+  "a" AND ("b" OR "c") NOT "d"  Boolean, per line; after bool: the quotes are optional
+  files:GLOB, files:TEXT        names, by glob or by likeness
+  ast:PATTERN                   code, by an ast-grep pattern: $NAME is one node, $$$NAME any number
+  process:TEXT                  processes, by PID or command line; all without TEXT"#;
 
 /// Search inside files, or their names, where they are
 ///
 /// Ignore files, hidden files and binary files are treated as ripgrep treats them. Case is ignored
 /// unless the query has an upper-case letter. Piped output is PLACE:LINE:TEXT.
 #[derive(clap::Args)]
-#[command(after_help = QUERIES, override_usage = "ctl search [OPTIONS] <QUERY | -e PATTERN | -F TEXT> [PLACE]...")]
+#[command(after_help = EXAMPLES, override_usage = "ctl search [OPTIONS] <QUERY | -e PATTERN | -F TEXT> [PLACE]...")]
 pub(in crate::cli) struct Search {
     /// The query, then the places [default: the current directory]
     #[arg(value_name = "QUERY PLACE", required_unless_present_any = ["regexp", "fixed_strings"])]
