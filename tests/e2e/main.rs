@@ -39,6 +39,7 @@ mod structure;
 mod surroundings;
 mod targets;
 mod terminals;
+mod usage;
 mod web;
 
 /// A script that makes `$1` a tree with every awkward thing that a copy must keep.

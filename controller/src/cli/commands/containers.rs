@@ -2,7 +2,7 @@ use std::ffi::OsString;
 
 use serde_json::{Value, json};
 
-use super::{Context, Outcome, Status, working_directory};
+use super::{Context, Outcome, Status, machine};
 use crate::Container;
 
 /// List a host's containers, or start or pin the one that a target names
@@ -31,7 +31,7 @@ fn to_json(container: &Container, is_pinned: bool) -> Value {
 
 impl Containers {
     pub(super) async fn run(self, Context { client, output, .. }: &mut Context) -> Outcome {
-        let place = working_directory(self.target.as_ref(), client)?;
+        let place = machine(self.target.as_ref(), client)?;
         if self.pin {
             let container = client.pin_container(&place).await?;
             output.result(

@@ -5,8 +5,9 @@ mod view;
 use std::ffi::OsString;
 use std::time::Duration;
 
+use super::job::home_of_jobs;
 use super::run_options::{parse_seconds, parse_variable};
-use super::{Context, Outcome, Status, machine, working_directory};
+use super::{Context, Outcome, Status, working_directory};
 use crate::{Breakpoint, Client, Debugger, Error, Launch, Motion, Place, Result};
 
 /// Debug a program on the target, with debugpy or lldb
@@ -143,9 +144,7 @@ pub(in crate::cli) struct Waiting {
 
 impl Session {
     fn open(&self, client: &Client) -> Result<Debugger> {
-        // A model names the directory that it launched in.
-        let place = if client.options().is_agent { working_directory } else { machine };
-        client.debugger(&place(self.place.as_ref(), client)?, &self.name)
+        client.debugger(&home_of_jobs(self.place.as_ref(), client)?, &self.name)
     }
 }
 

@@ -12,10 +12,10 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::run_options::{RunOptions, parse_seconds, parse_signal};
-use super::{Context, Failure, Outcome, Status, working_directory};
+use super::{Context, Failure, Outcome, Status, machine, working_directory};
 use crate::cli::console;
 use crate::cli::output::Output;
-use crate::{Code, Effect, JobId, Signal};
+use crate::{Client, Code, Effect, JobId, Place, Signal};
 
 /// Run commands that outlive the connection
 ///
@@ -153,12 +153,17 @@ async fn for_each(
     failure.map_or(Ok(()), |error| Err(error.after_changes(changed).into()))
 }
 
+/// The machine that an argument names. A model names the directory that it started something in.
+pub(super) fn home_of_jobs(text: Option<&OsString>, client: &Client) -> crate::Result<Place> {
+    if client.options().is_agent { working_directory(text, client) } else { machine(text, client) }
+}
+
 async fn list(
     place: Option<OsString>,
     Context { client, output, .. }: &mut Context,
 ) -> Result<(), Failure> {
     let mut rows = Vec::new();
-    for job in client.jobs(&working_directory(place.as_ref(), client)?).await? {
+    for job in client.jobs(&home_of_jobs(place.as_ref(), client)?).await? {
         match job {
             Ok(job) => rows.push((view::json(&job, output), view::row(&job))),
             Err(error) => output.note(&error)?,

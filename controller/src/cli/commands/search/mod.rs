@@ -130,8 +130,8 @@ pub(in crate::cli) struct Search {
     #[arg(long, requires = "replace")]
     pub(super) write: bool,
 
-    /// Lines are always numbered, but fingers that know grep type this.
-    #[arg(short = 'n', long, hide = true)]
+    /// Lines are always numbered, but fingers that know grep type this. It must not pass for a dry run.
+    #[arg(short = 'n', long, hide = true, conflicts_with = "write")]
     line_number: bool,
 }
 
