@@ -296,7 +296,13 @@ fn format_one_is_read_and_a_job_of_another_machine_is_left_alone() {
     );
 
     assert_eq!(status(&lab, "shared")["state"], "elsewhere");
-    lab.ctl("job remove box:shared").refuses("lost").says("node7");
+    lab.ctl("job remove box:shared").refuses("lost").says("another machine");
+    lab.ctl("job status box:shared").ok().says("host       node7");
+    let mut agent = longreach_lab::Agent::start(&lab, longreach_lab::Dialect::Current, "--at box");
+    for action in ["status", "wait", "stop", "remove"] {
+        let answer = agent.call("job", serde_json::json!({ "action": action, "job": "shared" }));
+        assert!(!answer.says("another machine").call.to_string().contains("node7"), "{action}");
+    }
     lab.ctl("job list box").ok().says("box/old").says("a later release").says("the job broken");
     lab.ctl("job remove --force box:shared box:broken").ok();
 }

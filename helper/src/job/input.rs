@@ -17,7 +17,7 @@ impl Handle for SendToJob {
             let Look { facts, keeper, .. } = directory.look().await?;
             let keeper = match (&facts.state, keeper) {
                 (JobState::Running, Some(keeper)) => keeper,
-                (JobState::Elsewhere(host), _) => return Err(elsewhere(host)),
+                (JobState::Elsewhere(_), _) => return Err(elsewhere()),
                 (JobState::Orphaned, _) => {
                     return Err(closed("the job has lost its keeper, and with it its input"));
                 }

@@ -95,9 +95,9 @@ impl Handle for JobScreen {
     }
 }
 
-fn elsewhere(host: &str) -> Error {
-    Error::new(Code::Lost, format!("the job was started on {host:?}, which shares this home"))
-        .hint("reach it through that machine; if that is gone, `ctl job remove --force` removes the record")
+fn elsewhere() -> Error {
+    Error::new(Code::Lost, "the job was started on another machine, which shares this home")
+        .hint("reach it through the host in `ctl job status`; if that is gone, `ctl job remove --force` removes the record")
 }
 
 async fn stop(look: Look, signal: Signal, grace: Option<std::time::Duration>) -> Result<()> {
@@ -110,7 +110,7 @@ async fn stop(look: Look, signal: Signal, grace: Option<std::time::Duration>) ->
         (_, Some(orphan), _) => {
             orphan.end_orphaned(signal, grace.unwrap_or(look.record.grace)).await
         }
-        (_, _, JobState::Elsewhere(host)) => return Err(elsewhere(host)),
+        (_, _, JobState::Elsewhere(_)) => return Err(elsewhere()),
         _ => 0,
     };
     if survivors == 0 { Ok(()) } else { Err(tree::survived(survivors)) }
@@ -128,7 +128,7 @@ impl Handle for StopJob {
 
 fn refuse_if_in_use(facts: &JobFacts) -> Result<()> {
     let what = match &facts.state {
-        JobState::Elsewhere(host) => return Err(elsewhere(host)),
+        JobState::Elsewhere(_) => return Err(elsewhere()),
         state if state.is_running() => "is still running",
         _ if facts.has_leftovers => "has ended, but processes that it started are still running",
         _ => return Ok(()),

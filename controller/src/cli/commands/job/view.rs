@@ -45,7 +45,7 @@ fn standing(job: &Job) -> String {
             "is still running, but has lost its keeper, so nothing more of it is recorded".into()
         }
         JobState::Lost => "is lost: it is gone, and how it ended was not recorded".into(),
-        JobState::Elsewhere(host) => format!("was started on {host}, which shares this home"),
+        JobState::Elsewhere(_) => "was started on another machine, which shares this home".into(),
         JobState::Ended(Exit { status, signal, cause, .. }) => format!(
             "{} with status {status}{}{}",
             match cause {
@@ -128,9 +128,16 @@ pub(super) fn describe(job: &Job, output: &mut Output) -> Result<(), Failure> {
             standing(job).trim_start_matches("is lost: it ")
         ),
     };
+    let host = match &job.state {
+        JobState::Elsewhere(host) if !output.is_for_model() => {
+            Some(escape(host.as_bytes(), "").into_owned())
+        }
+        _ => None,
+    };
     let rows = [
         ("id", Some(job.id.to_string())),
         ("state", Some(state)),
+        ("host", host),
         ("command", Some(command(job))),
         ("directory", Some(escape(job.directory.path().as_os_str().as_bytes(), "").into_owned())),
         ("pid", Some(job.pid.to_string())),
