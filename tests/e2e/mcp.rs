@@ -1,5 +1,8 @@
 //! The tools, through the official Python client.
 
+use std::io::{BufRead, BufReader, Write};
+use std::process::Stdio;
+
 use longreach_lab::{Agent, Dialect, Lab, Shape, is_alive, wait_until};
 use serde_json::{Value, json};
 
@@ -136,6 +139,7 @@ fn the_tools_are_few_small_and_true_and_check_their_arguments() {
         .call("exec", json!({ "command": "pwd; cat", "place": "-d", "wait": "" }))
         .ok()
         .says("/app/-d\n");
+    agent.call("list", json!({ "depth": 1.0 })).ok().says("--help");
     agent.call("write", json!({ "place": "empty", "content": "", "mode": "700" })).ok();
     assert_eq!(lab.remote.sh("stat -c '%a %s' app/empty"), "700 0\n");
 }
@@ -322,4 +326,52 @@ fn calls_run_at_once_report_progress_and_can_be_cancelled() {
     let pid = crate::pids(&lab, 1)[0];
     wait_until("the command has ended", || !is_alive(pid));
     agent.call("list", json!({})).ok();
+}
+
+#[test]
+fn a_client_may_leave_before_its_first_call() {
+    let lab = Lab::default();
+    let meta = json!({
+        "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+        "io.modelcontextprotocol/clientCapabilities": {},
+        "io.modelcontextprotocol/clientInfo": { "name": "test", "version": "1" },
+    });
+    let probe = json!({ "jsonrpc": "2.0", "id": 1, "method": "server/discover", "params": { "_meta": meta } });
+    let run = lab.run(&format!("echo '{probe}' | ctl mcp --at box")).ok().says("supportedVersions");
+    assert_eq!(run.stderr, "");
+}
+
+/// Without the official client, which hides these messages.
+#[test]
+fn a_call_that_waits_for_a_form_reports_progress_and_withdraws_it_when_cancelled() {
+    let lab = Lab::default();
+    lab.remote.sh(&format!("mkdir app; cd app; {PROJECT}"));
+    let mut command = lab.ctl_command(&["mcp", "--at", "box:app"]);
+    let mut server = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut input = server.stdin.take().unwrap();
+    let mut messages = BufReader::new(server.stdout.take().unwrap())
+        .lines()
+        .map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap());
+    let mut say = |mut message: Value| {
+        message["jsonrpc"] = json!("2.0");
+        writeln!(input, "{message}").unwrap();
+    };
+    let client = json!({ "name": "test", "version": "1" });
+    let hello = json!({ "protocolVersion": "2025-11-25", "capabilities": { "elicitation": {} }, "clientInfo": client });
+    say(json!({ "id": "hello", "method": "initialize", "params": hello }));
+    assert_eq!(messages.next().unwrap()["id"], "hello");
+    say(json!({ "method": "notifications/initialized" }));
+    let call = json!({ "name": "delete", "arguments": { "places": ["src"] }, "_meta": { "progressToken": 7 } });
+    say(json!({ "id": "call", "method": "tools/call", "params": call }));
+
+    let is_no_progress = |message: &Value| message["method"] != "notifications/progress";
+    let form = messages.find(is_no_progress).unwrap();
+    assert_eq!(form["method"], "elicitation/create");
+    assert_eq!(messages.next().unwrap()["params"]["progressToken"], 7);
+    say(json!({ "method": "notifications/cancelled", "params": { "requestId": "call" } }));
+    let withdrawal = messages.find(is_no_progress).unwrap();
+    assert_eq!(withdrawal["method"], "notifications/cancelled");
+    assert_eq!(withdrawal["params"]["requestId"], form["id"]);
+    drop(input);
+    assert!(server.wait().unwrap().success() && lab.remote.has("app/src"));
 }

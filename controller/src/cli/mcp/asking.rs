@@ -4,9 +4,11 @@
 //! the call, which the client makes again with the user's reply.
 
 use rmcp::model::{
-    CallToolRequestParams, ElicitRequest, ElicitRequestParams, ElicitResult, ElicitationAction,
-    ElicitationSchema, InputRequest, InputRequiredResult,
+    CallToolRequestParams, CancelledNotificationParam, ClientResult, ElicitRequest,
+    ElicitRequestParams, ElicitResult, ElicitationAction, ElicitationSchema, InputRequest,
+    InputRequiredResult, RequestId, ServerRequest,
 };
+use rmcp::service::PeerRequestOptions;
 
 use super::Request;
 use super::memory::Recent;
@@ -63,7 +65,32 @@ fn judge(plan: &Plan, result: Option<ElicitResult>) -> Verdict {
 }
 
 pub(super) async fn ask(plan: &Plan, request: &Request) -> Verdict {
-    judge(plan, request.peer.create_elicitation(form(plan)).await.ok())
+    let question = ServerRequest::ElicitRequest(ElicitRequest::new(form(plan)));
+    let sent = request.peer.send_cancellable_request(question, PeerRequestOptions::no_options());
+    let Ok(sent) = sent.await else { return Verdict::Unanswered };
+    let mut open = OpenForm { request, id: Some(sent.id.clone()) };
+    let response = sent.await_response().await;
+    open.id = None;
+    match response {
+        Ok(ClientResult::ElicitResult(result)) => judge(plan, Some(result)),
+        _ => Verdict::Unanswered,
+    }
+}
+
+/// Withdraws a form whose call is cancelled, or the user would approve what can no longer happen.
+struct OpenForm<'a> {
+    request: &'a Request,
+    id: Option<RequestId>,
+}
+
+impl Drop for OpenForm<'_> {
+    fn drop(&mut self) {
+        if let Some(id) = self.id.take() {
+            let peer = self.request.peer.clone();
+            let withdrawal = CancelledNotificationParam::new(Some(id), None);
+            tokio::spawn(async move { peer.notify_cancelled(withdrawal).await.ok() });
+        }
+    }
 }
 
 /// The plans that wait for their call to be made again.

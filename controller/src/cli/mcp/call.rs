@@ -25,6 +25,8 @@ const PROGRESS_INTERVAL: Duration = Duration::from_millis(500);
 /// A plan that keeps changing is not asked about for ever.
 const MAX_QUESTIONS: usize = 3;
 
+type LatestProgress = Arc<Mutex<Option<Progress>>>;
+
 pub(super) struct Session {
     client: Client,
     /// Without the global options, so that no argument can be `--yes`.
@@ -50,16 +52,29 @@ impl Session {
         TOOLS.iter().map(|tool| schema::describe(tool, &self.commands.borrow())).collect()
     }
 
-    /// Where approval is missing, it is asked for and the tool runs anew, to find its plan granted.
     pub(super) async fn answer(&self, call: CallToolRequestParams, request: &Request) -> Answer {
+        let progress = LatestProgress::default();
+        tokio::select! {
+            answer = self.run(call, request, &progress) => answer,
+            never = report_progress(request, &progress) => never,
+        }
+    }
+
+    /// Where approval is missing, it is asked for and the tool runs anew, to find its plan granted.
+    async fn run(
+        &self,
+        call: CallToolRequestParams,
+        request: &Request,
+        progress: &LatestProgress,
+    ) -> Answer {
         let unknown =
             || ErrorData::invalid_params(format!("there is no tool {:?}", call.name), None);
         let tool = TOOLS.iter().find(|tool| tool.name == call.name).ok_or_else(unknown)?;
         let mut answered = self.questions.borrow_mut().take_answer(&call);
         let (arguments, mut questions) = (call.arguments.unwrap_or_default(), 0);
         loop {
-            let transcript = Transcript::new(self.memory.clone(), tool.facts);
-            let progress = transcript.progress.clone();
+            let mut transcript = Transcript::new(self.memory.clone(), tool.facts);
+            transcript.progress = progress.clone();
             let mut context = Context {
                 client: self.client.clone(),
                 output: Output::for_model(transcript),
@@ -74,11 +89,7 @@ impl Session {
                 role = command.role();
                 command.run(&mut context).await
             };
-            let failure = tokio::select! {
-                result = work => result.err(),
-                never = report_progress(request, progress) => never,
-            };
-            let error = failure.map(|failure| match failure {
+            let error = work.await.err().map(|failure| match failure {
                 Failure::Command(error) => error,
                 Failure::Output(error) => {
                     Error::new(Code::Internal, error.to_string()).with_effect(Effect::Unknown)
@@ -115,10 +126,7 @@ impl Session {
 }
 
 /// A transfer reports its bytes, and any other call its seconds.
-async fn report_progress(
-    request: &Request,
-    progress: Arc<Mutex<Option<Progress>>>,
-) -> Option<Failure> {
+async fn report_progress(request: &Request, progress: &LatestProgress) -> Answer {
     let Some(token) = request.meta.get_progress_token() else {
         return std::future::pending().await;
     };

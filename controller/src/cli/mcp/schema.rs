@@ -141,6 +141,10 @@ pub(super) fn command_line(
             let text = match (json_type(argument), value) {
                 ("boolean", Value::Bool(_)) => None,
                 (kind, Value::String(text)) if kind != "boolean" => Some(text.clone()),
+                // To JSON Schema, 2.0 is an integer.
+                ("integer", Value::Number(number)) => {
+                    Some(number.to_string().trim_end_matches(".0").into())
+                }
                 (kind, Value::Number(number)) if kind != "boolean" => Some(number.to_string()),
                 (kind, _) => return Err(invalid(format!("{name} must be of the type {kind}"))),
             };
