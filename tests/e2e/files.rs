@@ -76,7 +76,7 @@ fn a_version_follows_the_content_and_json_keeps_every_byte() {
     lab.remote.sh(r"printf 'a\nc\n' >f; touch -d 2020-01-02T03:04:05Z f");
     assert_ne!(lab.ctl("stat box:f --json").ok().last_json()["version"], stat["version"]);
     assert_eq!(lab.ctl("read box:binary --json").ok().last_json()["text_base64"], "/w==");
-    lab.ctl("stat box:link").ok().says("kind     symlink\nlink     f\n");
+    lab.ctl("stat box:link").ok().says("kind       symlink\nlink       f\n");
 }
 
 #[test]

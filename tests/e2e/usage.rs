@@ -16,3 +16,42 @@ fn a_replacement_does_not_take_the_short_flag_of_a_dry_run() {
     lab.ctl("search old box:f --replace new --write -n").exits(2).says("cannot be used with");
     assert_eq!(lab.remote.sh("cat f"), "old\n");
 }
+
+#[test]
+fn habits_from_other_tools_get_the_right_command() {
+    let lab = Lab::default();
+    lab.ctl("grep x box:").refuses("invalid-input").says("`ctl search QUERY PLACE`");
+    lab.ctl("job kill box:x").refuses("invalid-input").says("`ctl job stop JOB`");
+    lab.ctl("debug run").exits(2).says("Usage: ");
+    lab.ctl("exec box ls").exits(125).says("[invalid-input]").says("then `--`");
+    lab.ctl("fetch box").refuses("invalid-input").says("`ctl fetch TARGET URL`");
+}
+
+#[test]
+fn a_forgotten_colon_is_pointed_out() {
+    let lab = Lab::default();
+    let note = "`box` is a path on this machine; the target is `box:`";
+    lab.ctl("list box").refuses("not-found").says(note);
+    lab.ctl("search x box").refuses("not-found").says(note);
+    lab.sh("echo text >f");
+    lab.ctl("copy f box").ok().says(note);
+    assert_eq!(lab.ctl("search text box").ok().stderr, "");
+}
+
+#[test]
+fn list_and_mkdir_take_several_places() {
+    let lab = Lab::default();
+    lab.ctl("mkdir box:a/one box:b/two").ok();
+    assert_eq!(lab.ctl("list box:b box:a").ok().stdout, "box:b/two\nbox:a/one\n");
+    lab.remote.sh("touch file");
+    lab.ctl("mkdir box:c box:file/d").exits(4).says("created box:c").says("effect: partial");
+}
+
+#[test]
+fn a_terminal_is_told_that_there_is_nothing() {
+    let lab = Lab::default();
+    lab.remote.sh("mkdir r; cd r; echo text >f; git init -q; git add .; git commit -qm start");
+    lab.terminal("changes box:r").finish().ok().says("there are no changes");
+    lab.terminal("search absent --replace x box:r").finish().exits(1).says("nothing to replace");
+    assert_eq!(lab.ctl("changes box:r").ok().stderr, "");
+}

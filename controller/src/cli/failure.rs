@@ -3,6 +3,7 @@
 use std::io;
 use std::process::ExitCode;
 
+use clap::error::{ContextKind, ErrorKind};
 use nix::sys::signal::Signal;
 use serde_json::json;
 
@@ -164,7 +165,7 @@ pub(super) fn report_usage(error: &clap::Error, role: Role) -> ExitCode {
     let wants_json = std::env::args_os()
         .take_while(|argument| argument != "--")
         .any(|argument| argument == "--json");
-    if !error.use_stderr() || !wants_json {
+    if !error.use_stderr() || !(wants_json || habit_hint(error).is_some()) {
         error.print().ok();
         return if error.use_stderr() {
             role.status(Code::InvalidInput, Effect::NotApplied)
@@ -172,10 +173,46 @@ pub(super) fn report_usage(error: &clap::Error, role: Role) -> ExitCode {
             ExitCode::SUCCESS
         };
     }
-    report(bad_arguments(error).into(), role, &mut Output::new(true, false))
+    report(bad_arguments(error).into(), role, &mut Output::new(wants_json, false))
+}
+
+/// What other tools call a command, and what to write here.
+const HABITS: &[(&[&str], &str)] = &[
+    (&["grep", "rg"], "ctl search QUERY PLACE"),
+    (&["find"], "ctl search files:GLOB PLACE"),
+    (&["diff", "status"], "ctl changes PLACE"),
+    (&["run"], "ctl exec PLACE -- PROGRAM"),
+    (&["ssh"], "ctl shell TARGET"),
+    (&["job kill"], "ctl job stop JOB"),
+    (&["targets list", "targets ls"], "ctl targets"),
+];
+
+/// For a mistake that other tools have taught, where clap's own advice would be none or wrong.
+fn habit_hint(error: &clap::Error) -> Option<String> {
+    let context = |kind| error.get(kind).map(ToString::to_string);
+    let usage = context(ContextKind::Usage)?;
+    match error.kind() {
+        ErrorKind::InvalidSubcommand => {
+            let word = context(ContextKind::InvalidSubcommand)?;
+            // They follow "Usage: ctl".
+            let parents = usage.split(' ').skip(2).take_while(|word| !word.starts_with(['[', '<']));
+            let typed = parents.chain([&*word]).collect::<Vec<_>>().join(" ");
+            let (_, command) = HABITS.iter().find(|(names, _)| names.contains(&&*typed))?;
+            Some(format!("write `{command}`"))
+        }
+        ErrorKind::UnknownArgument if usage.contains("-- <") => context(ContextKind::InvalidArg)
+            .filter(|word| !word.starts_with('-'))
+            .map(|_| "name one place, then `--`, then what to run".into()),
+        _ => None,
+    }
 }
 
 pub(super) fn bad_arguments(error: &clap::Error) -> Error {
     let text = error.to_string();
-    Error::invalid(text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: "))
+    let invalid =
+        Error::invalid(text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: "));
+    match habit_hint(error) {
+        Some(hint) => invalid.with_hint(hint),
+        None => invalid,
+    }
 }

@@ -1,14 +1,14 @@
 //! The results that `write`, `edit`, `patch`, `undo` and `search --replace` share.
 
 use std::ffi::OsString;
-use std::io::Read;
+use std::io::{IsTerminal, Read};
 
 use anstyle::{AnsiColor, Style};
 use longreach_protocol::ops::MAX_SNAPSHOT;
 use serde_json::{Value, json};
 
 use super::{Failure, Outcome, Status};
-use crate::cli::output::{Output, plural, set_text};
+use crate::cli::output::{self, Output, plural, set_text};
 use crate::{Client, DiffText, Effect, Error, FileAction, FileChange, Result};
 
 /// `given`, or else all of stdin, up to a byte more than any text may have.
@@ -20,6 +20,9 @@ pub(super) async fn text_or_stdin(given: Option<OsString>, client: &Client) -> R
 }
 
 async fn read_stdin() -> Result<Vec<u8>> {
+    if std::io::stdin().is_terminal() {
+        output::tell(output::NOTE, "note", "reading the text from the terminal; Ctrl-D ends it");
+    }
     let read = || {
         let mut bytes = Vec::new();
         std::io::stdin().take(MAX_SNAPSHOT + 1).read_to_end(&mut bytes).map(|_| bytes)

@@ -4,6 +4,7 @@ use anstyle::Style;
 use serde_json::{Value, json};
 
 use super::change_view::{print_diff, set_diff};
+use super::copy::note_missing_colons;
 use super::{Context, Failure, Outcome, Status, place_or_here};
 use crate::cli::output::{Output, set_text, word};
 use crate::{Hunk, HunkKind};
@@ -24,10 +25,15 @@ pub(in crate::cli) struct Changes {
 }
 
 impl Changes {
-    pub(super) async fn run(self, Context { client, output, .. }: &mut Context) -> Outcome {
+    pub(super) async fn run(self, context: &mut Context) -> Outcome {
+        note_missing_colons(&self.place, context)?;
+        let Context { client, output, .. } = context;
         let changes = client.changes(&place_or_here(self.place.as_ref())?).await?;
         changes.hunks.iter().try_for_each(|hunk| print(hunk, !self.short, output))?;
         changes.notes.iter().try_for_each(|note| output.note(note))?;
+        if changes.hunks.is_empty() && changes.notes.is_empty() && output.is_for_reader() {
+            output.tell("note", "there are no changes")?;
+        }
         Ok(Status::Done)
     }
 }

@@ -55,6 +55,9 @@ impl Containers {
         }
         let found = client.containers(&place).await?;
         found.notes.iter().try_for_each(|note| output.note(note))?;
+        if found.containers.is_empty() && output.is_for_reader() {
+            output.tell("note", "there are no containers")?;
+        }
         let row = |container: &Container| {
             let Container { engine, id, name, state, image, .. } = container.clone();
             let is_pinned = found.pinned.as_ref() == Some(&id);

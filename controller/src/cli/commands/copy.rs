@@ -1,7 +1,7 @@
 use std::ffi::OsString;
 
 use super::transfer_view::View;
-use super::{Context, Outcome, places};
+use super::{Context, Failure, Outcome, places};
 use crate::{CopyOptions, Error, Filter, Place};
 
 /// Copy files and trees between any two machines
@@ -48,16 +48,38 @@ pub(super) struct Ends {
 }
 
 impl Ends {
-    pub(super) fn parse(&self) -> Result<(Vec<Place>, Place), Error> {
+    pub(super) fn parse(&self, context: &mut Context) -> Result<(Vec<Place>, Place), Failure> {
+        note_missing_colons(&self.places, context)?;
         let mut sources = places(&self.places)?;
         match sources.pop() {
             Some(destination) if !sources.is_empty() => Ok((sources, destination)),
-            _ => {
-                Err(Error::invalid("there is no destination")
-                    .with_hint("the current directory is `.`"))
-            }
+            _ => Err(Error::invalid("there is no destination")
+                .with_hint("the current directory is `.`")
+                .into()),
         }
     }
+}
+
+/// Points out a target's name that is about to be taken for a local path which does not exist.
+pub(super) fn note_missing_colons<'a>(
+    texts: impl IntoIterator<Item = &'a OsString>,
+    Context { client, output, .. }: &mut Context,
+) -> Result<(), Failure> {
+    if client.options().at.is_some() || client.options().is_agent {
+        return Ok(());
+    }
+    for name in texts.into_iter().filter_map(|text| text.to_str()) {
+        if !name.contains([':', '/'])
+            && std::fs::symlink_metadata(name).is_err()
+            && client.targets().is_ok_and(|all| all.iter().any(|target| target.name == name))
+        {
+            output.tell(
+                "note",
+                &format!("`{name}` is a path on this machine; the target is `{name}:`"),
+            )?;
+        }
+    }
+    Ok(())
 }
 
 #[derive(clap::Args)]
@@ -79,7 +101,7 @@ impl From<FilterArguments> for Filter {
 
 impl Copy {
     pub(super) async fn run(self, context: &mut Context) -> Outcome {
-        let (sources, destination) = self.ends.parse()?;
+        let (sources, destination) = self.ends.parse(context)?;
         let view = View::new("copy", self.dry_run, &mut context.output);
         let options = CopyOptions {
             filter: self.filter.into(),

@@ -88,7 +88,13 @@ impl Fetch {
             .pop()
             .and_then(|url| url.into_string().ok())
             .ok_or_else(|| Error::invalid("the URL is not UTF-8"))?;
-        let place = machine(self.words.first(), &context.client)?;
+        let place = machine(self.words.first(), &context.client).map_err(|error| {
+            if self.words.is_empty() {
+                error.with_hint("write `ctl fetch TARGET URL`, with `.` for this machine")
+            } else {
+                error
+            }
+        })?;
         let wants_picture = self.file.is_some() || (self.inline && context.output.is_for_model());
         if !wants_picture
             && (self.inline

@@ -3,17 +3,19 @@ use std::os::unix::ffi::OsStrExt;
 
 use anstyle::{AnsiColor, Style};
 
+use super::copy::note_missing_colons;
 use super::stat::{entry_json, time};
-use super::{Context, Failure, Outcome, Status, place_or_here};
+use super::{Context, Failure, Outcome, Status, place_or_here, places};
 use crate::cli::output::Output;
-use crate::{DirEntry, Kind, ListItem};
+use crate::{DirEntry, Kind, ListItem, Place};
 
 /// List a directory
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  ctl list vps:/srv --depth 2 -l")]
 pub(in crate::cli) struct List {
-    /// The directory [default: the current one]
-    place: Option<OsString>,
+    /// The directories [default: the current directory]
+    #[arg(value_name = "PLACE")]
+    places: Vec<OsString>,
 
     /// Go this many levels down
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..))]
@@ -29,9 +31,24 @@ pub(in crate::cli) struct List {
 }
 
 impl List {
-    pub(super) async fn run(self, Context { client, output, .. }: &mut Context) -> Outcome {
-        let place = place_or_here(self.place.as_ref())?;
-        let mut listing = client.list(&place, self.depth).await?;
+    pub(super) async fn run(self, context: &mut Context) -> Outcome {
+        note_missing_colons(&self.places, context)?;
+        let mut places = places(&self.places)?;
+        if places.is_empty() {
+            places.push(place_or_here(None)?);
+        }
+        for place in &places {
+            self.list(place, context).await?;
+        }
+        Ok(Status::Done)
+    }
+
+    async fn list(
+        &self,
+        place: &Place,
+        Context { client, output, .. }: &mut Context,
+    ) -> Result<(), Failure> {
+        let mut listing = client.list(place, self.depth).await?;
         while let Some(item) = listing.next().await? {
             match item {
                 ListItem::Entry(entry) if output.is_json() => {
@@ -41,7 +58,7 @@ impl List {
                 ListItem::Unreadable(note) => output.note(&note)?,
             }
         }
-        Ok(Status::Done)
+        Ok(())
     }
 
     fn print(

@@ -2,14 +2,15 @@ use std::ffi::OsString;
 
 use serde_json::json;
 
-use super::{Context, Outcome, Status};
-use crate::Place;
+use super::{Context, Outcome, Status, places};
 
-/// Create a directory and its missing parents
+/// Create directories and their missing parents
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  ctl mkdir vps:releases/2027/01")]
 pub(in crate::cli) struct Mkdir {
-    place: OsString,
+    /// The directories
+    #[arg(required = true, value_name = "PLACE")]
+    places: Vec<OsString>,
 
     /// Changes nothing, but fingers that know mkdir type it.
     #[arg(short, hide = true)]
@@ -18,13 +19,20 @@ pub(in crate::cli) struct Mkdir {
 
 impl Mkdir {
     pub(super) async fn run(self, Context { client, output, .. }: &mut Context) -> Outcome {
-        let (location, created) = client.create_dir_all(&Place::parse(self.place)?).await?;
-        let text = if created {
-            format!("created {location}")
-        } else {
-            format!("{location} exists already")
-        };
-        output.result(json!({ "place": output.place(&location), "created": created }), text)?;
+        let mut changed = false;
+        for place in places(&self.places)? {
+            let (location, created) = client
+                .create_dir_all(&place)
+                .await
+                .map_err(|error| error.after_changes(changed))?;
+            changed |= created;
+            let text = if created {
+                format!("created {location}")
+            } else {
+                format!("{location} exists already")
+            };
+            output.result(json!({ "place": output.place(&location), "created": created }), text)?;
+        }
         Ok(Status::Done)
     }
 }

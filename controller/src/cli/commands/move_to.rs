@@ -24,7 +24,7 @@ pub(in crate::cli) struct Move {
 
 impl Move {
     pub(super) async fn run(self, context: &mut Context) -> Outcome {
-        let (sources, destination) = self.ends.parse()?;
+        let (sources, destination) = self.ends.parse(context)?;
         let view = View::new("move", self.dry_run, &mut context.output);
         let options = MoveOptions {
             dry_run: self.dry_run,

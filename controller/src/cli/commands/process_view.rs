@@ -29,6 +29,9 @@ pub(super) async fn search(
     if shown < found.len() {
         output::report_cut(shown as u64, output)?;
     }
+    if found.is_empty() && output.is_for_reader() {
+        output.tell("no match", "no process has that PID, or that text in its command line")?;
+    }
     Ok(if found.is_empty() { Status::NoMatch } else { Status::Done })
 }
 

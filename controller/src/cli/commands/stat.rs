@@ -11,17 +11,15 @@ use crate::{DirEntry, Place, Timestamp};
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  ctl stat vps:/etc/hosts")]
 pub(in crate::cli) struct Stat {
+    /// The file, directory or link
     place: OsString,
 }
 
 impl Stat {
     pub(super) async fn run(self, Context { client, output, .. }: &mut Context) -> Outcome {
         let crate::Stat { entry, version } = client.stat(&Place::parse(self.place)?).await?;
-        if output.is_json() {
-            let mut value = entry_json(&entry, output);
-            value["version"] = json!(version.to_string());
-            return output.json(&value).map(|()| Status::Done);
-        }
+        let mut value = entry_json(&entry, output);
+        value["version"] = json!(version.to_string());
         let DirEntry { location, metadata, link } = entry;
         let link = link.map(|link| ("link", escape(link.as_os_str().as_bytes(), "").into_owned()));
         let rows = [("place", location.to_string()), ("kind", metadata.kind.noun().into())]
@@ -34,10 +32,7 @@ impl Stat {
                 ("modified", time(metadata.modified).to_string()),
                 ("version", version.to_string()),
             ]);
-        for (label, value) in rows {
-            output.result(Value::Null, format!("{label:<8} {value}"))?;
-        }
-        Ok(Status::Done)
+        output.record(value, rows).map(|()| Status::Done)
     }
 }
 

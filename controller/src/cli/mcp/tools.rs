@@ -103,7 +103,7 @@ pub(super) const TOOLS: &[Tool] = &[
         parameters: &[arg("places").help("Up to 20 files").required(), arg("offset"), arg("limit"), arg("raw")],
         ..TOOL
     },
-    Tool { name: "list", nature: Nature::Reads, parameters: &[DIRECTORY, arg("depth"), arg("long")], ..TOOL },
+    Tool { name: "list", nature: Nature::Reads, parameters: &[DIRECTORY.of("places").single(), arg("depth"), arg("long")], ..TOOL },
     Tool {
         name: "search",
         nature: Nature::Browses,

@@ -6,7 +6,7 @@ use std::ffi::OsString;
 use printer::Printer;
 
 use super::change_view::{self, Detail};
-use super::copy::FilterArguments;
+use super::copy::{FilterArguments, note_missing_colons};
 use super::{Context, Failure, Outcome, Status, place_or_here, places, process_view};
 use crate::cli::output::{self, Output, plural};
 use crate::{
@@ -161,6 +161,7 @@ impl Search {
                 .with_hint("narrow this one with -g")
                 .into());
         }
+        note_missing_colons(&self.words, context)?;
         let mut places = places(&self.words)?;
         if places.is_empty() {
             places.push(place_or_here(None)?);
@@ -264,13 +265,15 @@ async fn replace(
     let (matches, files) = totals.unwrap_or_default();
     change_view::finish(result, Detail::Summary.unless(!options.write), output)?;
     if files > 0 && !options.write && !output.is_json() {
-        output.flush()?;
         let totals = format!(
             "{} in {}",
             plural(matches, "match", "matches"),
             plural(files, "file", "files")
         );
         output.tell("preview", &format!("{totals}; --write makes these changes"))?;
+    }
+    if files == 0 && output.is_for_reader() {
+        output.tell("no match", "nothing to replace; case counts here, unless you pass -i")?;
     }
     Ok(if files > 0 { Status::Done } else { Status::NoMatch })
 }
