@@ -269,6 +269,16 @@ pub(super) fn set_words(object: &mut Value, name: &str, words: &[OsString]) {
     }
 }
 
+/// Takes off the start of a character whose rest has yet to come.
+pub(super) fn split_unfinished(bytes: &mut Vec<u8>) -> Vec<u8> {
+    let is_unfinished = |start: &usize| {
+        str::from_utf8(&bytes[*start..])
+            .is_err_and(|error| error.valid_up_to() == 0 && error.error_len().is_none())
+    };
+    let start = (bytes.len().saturating_sub(3)..bytes.len()).find(is_unfinished);
+    bytes.split_off(start.unwrap_or(bytes.len()))
+}
+
 pub(super) fn base64(bytes: &[u8]) -> String {
     base64::engine::general_purpose::STANDARD.encode(bytes)
 }

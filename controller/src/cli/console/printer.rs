@@ -50,11 +50,7 @@ impl Printer {
             return self.send(stream, bytes).await;
         };
         bytes.splice(..0, unfinished.drain(..));
-        if let Some(error) =
-            str::from_utf8(&bytes).err().filter(|error| error.error_len().is_none())
-        {
-            *unfinished = bytes.split_off(error.valid_up_to());
-        }
+        *unfinished = output::split_unfinished(&mut bytes);
         self.print_json(stream, &bytes).await
     }
 

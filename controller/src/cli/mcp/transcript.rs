@@ -13,7 +13,7 @@ use super::Memory;
 use super::tools::Facts;
 use crate::Progress;
 use crate::approval::Size;
-use crate::cli::output::base64;
+use crate::cli::output::{base64, split_unfinished};
 
 /// The bytes of text in one answer, which is about 10,000 tokens.
 pub(in crate::cli) const BUDGET: usize = 40_000;
@@ -70,10 +70,7 @@ impl Transcript {
     /// for each state.
     pub(in crate::cli) fn push_printed(&mut self, bytes: &[u8]) {
         let mut bytes = [&std::mem::take(&mut self.unfinished), bytes].concat();
-        let last = bytes.utf8_chunks().last().map_or(&[][..], |chunk| chunk.invalid());
-        if str::from_utf8(last).is_err_and(|error| error.error_len().is_none()) {
-            self.unfinished = bytes.split_off(bytes.len() - last.len());
-        }
+        self.unfinished = split_unfinished(&mut bytes);
         // Stripping would drop these without a trace.
         let spell = |chunk: std::str::Utf8Chunk| {
             format!("{}{}", chunk.valid().replace('\0', r"\0"), chunk.invalid().escape_ascii())

@@ -103,11 +103,22 @@ pub(super) fn breakpoints(
     breakpoints: &[BreakpointState],
     output: &mut Output,
 ) -> Result<(), Failure> {
-    breakpoints.iter().try_for_each(|BreakpointState { file, line, is_verified, message }| {
-        let value = json!({ "breakpoint": { "place": output.place(file), "line": line, "verified": is_verified, "message": message } });
-        let doubt = if *is_verified { message.as_ref().map(|message| format!(" ({message})")).unwrap_or_default() } else { format!(" (pending: {})", message.as_deref().unwrap_or("no code that is loaded has that line")) };
-        output.result(value, format!("breakpoint at {file}:{line}{doubt}"))
-    })
+    for BreakpointState { file, line, is_verified, message } in breakpoints {
+        let place = output.place(file);
+        let value =
+            json!({ "place": place, "line": line, "verified": is_verified, "message": message });
+        let doubt = match (is_verified, message) {
+            (true, None) => String::new(),
+            (true, Some(message)) => format!(" ({message})"),
+            (false, None) => " (pending: no code that is loaded has that line)".into(),
+            (false, Some(message)) => format!(" (pending: {message})"),
+        };
+        output.result(
+            json!({ "breakpoint": value }),
+            format!("breakpoint at {file}:{line}{doubt}"),
+        )?;
+    }
+    Ok(())
 }
 
 pub(super) fn stack(

@@ -7,7 +7,7 @@ use longreach_protocol::ops::MAX_SNAPSHOT;
 use serde_json::json;
 
 use super::{Context, Failure, Outcome, Status, outline, process_view};
-use crate::cli::output::{Output, set_text};
+use crate::cli::output::{Output, set_text, split_unfinished};
 use crate::{Error, FileReader, Place, ReadOptions, Unit};
 
 /// Print files' exact bytes, or describe a process
@@ -114,8 +114,7 @@ async fn print_json(mut reader: FileReader, output: &mut Output) -> Result<(), F
     while let Some(chunk) = reader.chunk().await? {
         if pending.len() >= MAX_SNAPSHOT as usize {
             // A character that is cut in two goes with the next line.
-            let cut = str::from_utf8(&pending).err().filter(|error| error.error_len().is_none());
-            let rest = pending.split_off(cut.map_or(pending.len(), |error| error.valid_up_to()));
+            let rest = split_unfinished(&mut pending);
             print(&std::mem::replace(&mut pending, rest))?;
         }
         pending.extend(chunk);
