@@ -1,12 +1,13 @@
 //! What a newcomer types, and is told.
 
-use longreach_lab::Lab;
+use longreach_lab::{Lab, Shape};
 
 #[test]
 fn a_bare_name_for_a_machine_is_a_target_even_under_at() {
     let lab = Lab::default();
-    lab.ctl("--at box job list no-such-host.invalid").refuses("unknown-target");
-    lab.ctl("--at box containers no-such-host.invalid").refuses("unknown-target");
+    let _link = lab.link("far", &lab.remote, Shape::WAN);
+    lab.sh("ctl job wait $(ctl job start box --name done -- true)");
+    lab.ctl("--at box job list far").ok().says("job:ssh://far/done");
 }
 
 #[test]

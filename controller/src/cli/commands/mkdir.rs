@@ -3,6 +3,7 @@ use std::ffi::OsString;
 use serde_json::json;
 
 use super::{Context, Outcome, Status, places};
+use crate::{Effect, Error};
 
 /// Create directories and their missing parents
 #[derive(clap::Args)]
@@ -19,12 +20,13 @@ pub(in crate::cli) struct Mkdir {
 
 impl Mkdir {
     pub(super) async fn run(self, Context { client, output, .. }: &mut Context) -> Outcome {
-        let mut changed = false;
-        for place in places(&self.places)? {
-            let (location, created) = client
-                .create_dir_all(&place)
-                .await
-                .map_err(|error| error.after_changes(changed))?;
+        let (places, mut changed) = (places(&self.places)?, false);
+        for (index, place) in places.iter().enumerate() {
+            let failed = |error: Error| match error.effect() {
+                Effect::Applied => error.among(index, places.len()),
+                _ => error.after_changes(changed),
+            };
+            let (location, created) = client.create_dir_all(place).await.map_err(failed)?;
             changed |= created;
             let text = if created {
                 format!("created {location}")

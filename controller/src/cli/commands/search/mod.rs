@@ -273,7 +273,7 @@ async fn replace(
         output.tell("preview", &format!("{totals}; --write makes these changes"))?;
     }
     if files == 0 && output.is_for_reader() {
-        output.tell("no match", "nothing to replace; case counts here, unless you pass -i")?;
+        output.tell("no match", "there is nothing to replace")?;
     }
     Ok(if files > 0 { Status::Done } else { Status::NoMatch })
 }
