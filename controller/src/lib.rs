@@ -73,7 +73,7 @@ pub use approval::{ChangeOptions, Plan, Removal, Step};
 pub use audit::{Approval, AuditRecord};
 pub use change::{EditOptions, FileChange, Patch, ReplaceOptions, Snapshot, WriteOptions};
 pub use client::{Client, ClientBuilder};
-pub use connection::{CarriedHelper, ConnectionInfo, carried_helpers};
+pub use connection::ConnectionInfo;
 pub use containers::Containers;
 #[cfg(feature = "debug")]
 pub use debug::{

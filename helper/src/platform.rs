@@ -18,6 +18,10 @@ pub(crate) const SEARCH_ONLY: OFlag = OFlag::O_PATH;
 #[cfg(not(target_os = "linux"))]
 pub(crate) const SEARCH_ONLY: OFlag = OFlag::O_RDONLY;
 
+/// ext4, XFS, Btrfs and F2FS, as `statfs` numbers them.
+#[cfg(target_os = "linux")]
+pub(crate) const DISK_FILESYSTEMS: [u32; 4] = [0xef53, 0x5846_5342, 0x9123_683e, 0xf2f5_2010];
+
 /// Names the running kernel. Containers share it, as they share device and inode numbers.
 pub(crate) fn machine() -> Option<String> {
     std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()
@@ -81,11 +85,9 @@ pub(crate) fn arm_change_time(file: &std::fs::File) -> bool {
     use std::os::fd::AsRawFd;
 
     use nix::libc::{SYNC_FILE_RANGE_WAIT_BEFORE, SYNC_FILE_RANGE_WRITE, sync_file_range};
-    // ext4, XFS, Btrfs and F2FS.
-    const LOCAL: [u32; 4] = [0xef53, 0x5846_5342, 0x9123_683e, 0xf2f5_2010];
     // A write to a mapped page is only noticed if the page has been written out since the last.
     let flags = SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE;
-    rustix::fs::fstatfs(file).is_ok_and(|found| LOCAL.contains(&(found.f_type as u32)))
+    rustix::fs::fstatfs(file).is_ok_and(|found| DISK_FILESYSTEMS.contains(&(found.f_type as u32)))
         // SAFETY: It takes only numbers, and the descriptor is open.
         && unsafe { sync_file_range(file.as_raw_fd(), 0, 0, flags) } == 0
 }

@@ -55,6 +55,8 @@ fn a_tab_contacts_no_unknown_host_and_offers_no_control_character() {
     assert_eq!(lab.ctl("completions fish -- ctl ls box:").ok().stdout, "plain\t\n");
     assert_eq!(lab.ctl("completions fish -- ctl ls box:.p").ok().stdout, "rivate\t\n");
     assert_eq!(lab.ctl("completions fish -- ctl ls ssh://b").ok().stdout, "ox/\t\n");
+    lab.ctl("job start box --name build -- true").ok();
+    assert_eq!(lab.ctl("completions fish -- ctl job logs box:b").ok().stdout, "uild\t\n");
     // This name would reach the server, but only through a pattern.
     lab.add_host("reg*", &lab.remote, lab.remote.port, "");
     let logins = lab.remote.logins();

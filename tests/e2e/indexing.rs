@@ -164,7 +164,11 @@ fn what_cannot_be_vouched_for_is_read() {
     searcher.warm("t", 1);
     sh("ln t/a/two t/brief; echo needle >t/brief; rm t/brief");
     searcher.finds("t", &["t/a/two"]);
-    sh("echo hay >t/a/two; echo four >t/c/.ignore; echo needle >t/c/four");
+    sh("echo hay >t/a/two");
+    searcher.warm("t", 1);
+    sh("ln t/a/two t/brief; echo needle >t/brief; mv t/brief moved-out");
+    searcher.finds("t", &["t/a/two"]);
+    sh("rm moved-out; echo hay >t/a/two; echo four >t/c/.ignore; echo needle >t/c/four");
     searcher.warm("t", 1);
     sh("ln t/c/.ignore t/.rules; : >t/.rules");
     searcher.finds("t", &["t/c/four"]);

@@ -17,8 +17,8 @@ use failure::{Failure, Role, Status};
 use output::Output;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::connection::holder;
-use crate::{Client, ClientBuilder, Code, Effect, Error, carried_helpers};
+use crate::connection::{describe_helpers, holder};
+use crate::{Client, ClientBuilder, Code, Effect, Error};
 
 /// How long an interrupted change has to say what it did.
 const GRACE: Duration = Duration::from_millis(900);
@@ -37,7 +37,7 @@ Places:
 
 Exit status:
   0 done, 1 no match, 2 failed and nothing changed, 3 approval missing or refused,
-  4 partly applied or unknown; exec, shell and job wait give the command's own, or 125";
+  4 partly applied or unknown; exec, shell, job wait and job attach give the command's, or 125";
 
 /// Work on another Linux machine as if it were local
 #[derive(Parser)]
@@ -97,7 +97,9 @@ pub fn main() -> ExitCode {
         Ok(arguments) => arguments,
         Err(error) => return failure::report_usage(&error, role_of_bad_arguments()),
     };
-    let mut output = Output::new(arguments.globals.json, arguments.globals.at.is_some());
+    // A server's stdout is its protocol's alone.
+    let json = arguments.globals.json && !matches!(arguments.command, Command::Mcp(_));
+    let mut output = Output::new(json, arguments.globals.at.is_some());
     let role = arguments.command.role();
     let client = match client(&arguments) {
         Ok(client) => client,
@@ -141,9 +143,7 @@ fn role_of_bad_arguments() -> Role {
 }
 
 fn version() -> String {
-    let helpers = carried_helpers()
-        .map(|helper| format!("\nhelper: {}, static {}, {}", helper.cpu, helper.libc, helper.hash));
-    let helpers: String = helpers.collect();
+    let helpers: String = describe_helpers().map(|helper| format!("\nhelper: {helper}")).collect();
     format!(
         "{}{}",
         env!("CARGO_PKG_VERSION"),

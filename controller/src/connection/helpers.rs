@@ -10,6 +10,7 @@ use longreach_protocol::{Code, Error, Result};
 
 pub(super) struct EmbeddedHelper {
     pub(super) cpu: &'static str,
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     libc: &'static str,
     pub(super) hash: &'static str,
     pub(super) size: usize,
@@ -44,23 +45,10 @@ pub(super) fn local_program() -> Result<PathBuf> {
     Ok(PROGRAM.get_or_init(|| program).1.clone())
 }
 
-/// A helper that this build can upload.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct CarriedHelper {
-    /// As `uname -m` names it.
-    pub cpu: &'static str,
-    /// The C library that is linked in statically: `musl` or `glibc`.
-    pub libc: &'static str,
-    /// The content hash under which targets cache it.
-    pub hash: &'static str,
-}
-
-/// The helpers that this build can upload, one for each CPU.
-///
-/// ```
-/// assert!(longreach::carried_helpers().any(|helper| helper.cpu == std::env::consts::ARCH));
-/// ```
-pub fn carried_helpers() -> impl Iterator<Item = CarriedHelper> {
-    HELPERS.iter().map(|&EmbeddedHelper { cpu, libc, hash, .. }| CarriedHelper { cpu, libc, hash })
+/// A line for each helper that this build can upload.
+#[cfg(feature = "cli")]
+pub(crate) fn describe_helpers() -> impl Iterator<Item = String> {
+    HELPERS
+        .iter()
+        .map(|EmbeddedHelper { cpu, libc, hash, .. }| format!("{cpu}, static {libc}, {hash}"))
 }

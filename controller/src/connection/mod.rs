@@ -13,7 +13,8 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-pub use helpers::{CarriedHelper, carried_helpers};
+#[cfg(feature = "cli")]
+pub(crate) use helpers::describe_helpers;
 use longreach_protocol::ops::Uninstall;
 use longreach_protocol::{Hello, Link, LinkDriver, Session};
 pub(crate) use pool::Pool;

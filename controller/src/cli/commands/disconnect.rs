@@ -16,7 +16,7 @@ pub(in crate::cli) struct Disconnect {
 
     /// First remove the cached helpers, undo records and ended jobs from the target
     #[arg(long, requires = "target")]
-    purge: bool,
+    pub(super) purge: bool,
 }
 
 impl Disconnect {

@@ -153,6 +153,8 @@ impl Command {
             Self::Debug(command) => command.changes(),
             Self::Containers(command) => command.start || command.pin,
             Self::Doctor(command) => command.apply,
+            Self::Disconnect(command) => command.purge,
+            Self::Targets(command) => command.change.is_some(),
             Self::Copy(command) => !command.dry_run,
             Self::Move(command) => !command.dry_run,
             Self::Delete(command) => !command.dry_run,

@@ -12,11 +12,11 @@ use crate::{Code, Origin, Place, Scope, TargetInfo, TargetRecord};
 )]
 pub(in crate::cli) struct Targets {
     #[command(subcommand)]
-    change: Option<Change>,
+    pub(super) change: Option<Change>,
 }
 
 #[derive(clap::Subcommand)]
-enum Change {
+pub(super) enum Change {
     /// Add a target to your ssh.json
     #[command(after_help = "Example:\n  ctl targets add vps deploy@example.org /srv/app")]
     Add {

@@ -65,18 +65,10 @@ fn spell(path: &Path) -> PathBuf {
 
 /// Whether every change in this directory passes through this kernel, under the name that it lists.
 pub(super) fn is_watchable(directory: &File) -> bool {
-    // ext4, XFS, Btrfs, F2FS, tmpfs, OverlayFS, ZFS and bcachefs.
-    const LOCAL: [u32; 8] = [
-        0xef53,
-        0x5846_5342,
-        0x9123_683e,
-        0xf2f5_2010,
-        0x0102_1994,
-        0x794c_7630,
-        0x2fc1_2fc1,
-        0xca45_1a4e,
-    ];
+    // tmpfs, overlayfs, ZFS and bcachefs.
+    const OTHERS: [u32; 4] = [0x0102_1994, 0x794c_7630, 0x2fc1_2fc1, 0xca45_1a4e];
     const FOLDS_CASE: u32 = 0x4000_0000;
-    rustix::fs::fstatfs(directory).is_ok_and(|found| LOCAL.contains(&(found.f_type as u32)))
-        && !rustix::fs::ioctl_getflags(directory).is_ok_and(|flags| flags.bits() & FOLDS_CASE != 0)
+    rustix::fs::fstatfs(directory).is_ok_and(|found| {
+        [crate::platform::DISK_FILESYSTEMS, OTHERS].as_flattened().contains(&(found.f_type as u32))
+    }) && !rustix::fs::ioctl_getflags(directory).is_ok_and(|flags| flags.bits() & FOLDS_CASE != 0)
 }

@@ -34,6 +34,8 @@ pub(super) struct Tree {
     pub(super) checked: Instant,
     /// When an event last told of a write that may have been to a file under another name.
     doubted: Option<Instant>,
+    /// The renames of such names whose other half has not come. It never does for one that has left the tree.
+    departed: HashSet<u32>,
     /// When all ignore files were last read.
     rules_checked: Instant,
 }
@@ -165,6 +167,7 @@ impl Tree {
             identity,
             checked,
             doubted: None,
+            departed: HashSet::default(),
             rules_checked: checked,
         })
     }
@@ -179,6 +182,9 @@ impl Tree {
             return None;
         }
         self.drain()?;
+        if !std::mem::take(&mut self.departed).is_empty() {
+            self.doubted = Some(Instant::now());
+        }
         if std::mem::replace(&mut self.outside, Self::outside(&self.subject)) != self.outside {
             self.root.spoil(Path::new(""), Stale::AllBelow);
         }
@@ -215,22 +221,20 @@ impl Tree {
         // A tree that changes faster than this reads is not worth an index.
         for _ in 0..1 << 20 {
             match reader.next() {
-                Ok(event) => self.apply(
-                    event.wd(),
-                    event.events(),
-                    event.file_name().map(|name| OsStr::from_bytes(name.to_bytes())),
-                )?,
+                Ok(event) => self.apply(&event)?,
                 Err(error) => return (error == rustix::io::Errno::AGAIN).then_some(()),
             }
         }
         None
     }
 
-    fn apply(&mut self, watch: i32, flags: ReadFlags, name: Option<&OsStr>) -> Option<()> {
+    fn apply(&mut self, event: &inotify::Event) -> Option<()> {
+        let (flags, name) =
+            (event.events(), event.file_name().map(|name| OsStr::from_bytes(name.to_bytes())));
         if flags.contains(ReadFlags::QUEUE_OVERFLOW) {
             return None;
         }
-        let Some(way) = self.store.watched.get(&watch).cloned() else { return Some(()) };
+        let Some(way) = self.store.watched.get(&event.wd()).cloned() else { return Some(()) };
         let is_gone = flags.intersects(
             ReadFlags::DELETE_SELF | ReadFlags::MOVE_SELF | ReadFlags::IGNORED | ReadFlags::UNMOUNT,
         );
@@ -270,6 +274,11 @@ impl Tree {
             || (flags == ReadFlags::MODIFY && is_listed && entry.is_none())
         {
             self.doubted = Some(Instant::now());
+        }
+        if flags == ReadFlags::MOVED_FROM && !is_familiar {
+            self.departed.insert(event.cookie());
+        } else if flags == ReadFlags::MOVED_TO {
+            self.departed.remove(&event.cookie());
         }
         match entry {
             Some(Kind::File(content)) => self.store.forget(content),

@@ -82,7 +82,7 @@ async fn rests(words: &[OsString]) -> Option<Vec<(Vec<u8>, String)>> {
             // The value of a mark is what precedes the place in the word, such as `--at=`.
             Some(subject) => {
                 let place = word.strip_prefix(value)?;
-                is_remote |= subject == Subject::Target || is_on_a_target(place, &client);
+                is_remote |= subject != Subject::Place || is_on_a_target(place, &client);
                 let found = subject.candidates(place, &client).await;
                 candidates.extend(found.iter().map(|one| ([value, one].concat(), String::new())));
             }
@@ -110,6 +110,7 @@ fn is_on_a_target(word: &[u8], client: &Client) -> bool {
 /// What an argument names, where clap cannot know the candidates.
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Subject {
+    Job,
     Place,
     Target,
 }
@@ -118,6 +119,7 @@ impl Subject {
     fn of(argument: &Arg) -> Option<Self> {
         let name = argument.get_value_names()?.first()?.as_str();
         match name {
+            "JOB" => Some(Self::Job),
             _ if name.starts_with("TARGET") || argument.get_id() == "at" => Some(Self::Target),
             _ if name.contains("PLACE") || matches!(name, "DIR" | "DEST" | "SRC") => {
                 Some(Self::Place)
@@ -127,13 +129,17 @@ impl Subject {
     }
 
     async fn candidates(self, word: &[u8], client: &Client) -> Vec<Vec<u8>> {
-        let mut found = places::targets(word, if self == Self::Place { ":" } else { "" }, client);
+        let mut found = places::targets(word, if self == Self::Target { "" } else { ":" }, client);
         // A target is no candidate for itself once its colon is there.
         found.retain(|target| self == Self::Target || target != word);
-        if self == Self::Place || word.contains(&b':') {
-            let entries = tokio::time::timeout(PATIENCE, places::entries(word, client)).await;
-            found.extend(entries.into_iter().flatten().flatten());
-        }
+        let asked = async {
+            match self {
+                Self::Job => places::jobs(word, client).await,
+                Self::Target if !word.contains(&b':') => Ok(Vec::new()),
+                Self::Place | Self::Target => places::entries(word, client).await,
+            }
+        };
+        found.extend(tokio::time::timeout(PATIENCE, asked).await.into_iter().flatten().flatten());
         found
     }
 }

@@ -1,4 +1,4 @@
-//! The targets and paths that a word could become.
+//! The targets, paths and jobs that a word could become.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -15,14 +15,7 @@ pub(super) fn targets(word: &[u8], end: &str, client: &Client) -> Vec<Vec<u8>> {
 
 /// The entries that `word` is the start of. A directory's has a slash.
 pub(super) async fn entries(word: &[u8], client: &Client) -> Result<Vec<Vec<u8>>> {
-    let last = |wanted| word.iter().rposition(|byte| *byte == wanted);
-    let (directory, stem) = word.split_at(last(b'/').or(last(b':')).map_or(0, |end| end + 1));
-    let directory = place_or_here(
-        (!directory.is_empty()).then(|| OsStr::from_bytes(directory).into()).as_ref(),
-    )?;
-    if !may_contact(&directory, client).await? {
-        return Ok(Vec::new());
-    }
+    let Some((directory, stem)) = split(word, client).await? else { return Ok(Vec::new()) };
     let (mut listing, mut found) = (client.list(&directory, 1).await?, Vec::new());
     while let Some(item) = listing.next().await? {
         let ListItem::Entry(entry) = item else { continue };
@@ -48,10 +41,26 @@ pub(super) async fn entries(word: &[u8], client: &Client) -> Result<Vec<Vec<u8>>
     Ok(found.into_iter().map(spell).collect())
 }
 
-/// `regex:a` has the form of a place too, and a tab must not look for a host of that name.
-async fn may_contact(place: &Place, client: &Client) -> Result<bool> {
-    let Some(name) = place.target() else { return Ok(true) };
-    Ok(name.contains('@')
-        || client.targets()?.iter().any(|target| target.name == name)
-        || client.is_connected(place).await?)
+/// The jobs on the target that `word` starts with.
+pub(super) async fn jobs(word: &[u8], client: &Client) -> Result<Vec<Vec<u8>>> {
+    let Some((machine, _)) = split(word, client).await? else { return Ok(Vec::new()) };
+    let jobs = client.jobs(&machine).await?.into_iter().flatten();
+    Ok(jobs.map(|job| machine.join(job.id.name()).to_os_string().into_vec()).collect())
+}
+
+/// The finished part of `word`, and the name that follows it. `None` if that is no target to contact.
+async fn split<'a>(word: &'a [u8], client: &Client) -> Result<Option<(Place, &'a [u8])>> {
+    let last = |wanted| word.iter().rposition(|byte| *byte == wanted);
+    let (start, stem) = word.split_at(last(b'/').or(last(b':')).map_or(0, |end| end + 1));
+    let place =
+        place_or_here((!start.is_empty()).then(|| OsStr::from_bytes(start).into()).as_ref())?;
+    // `regex:a` has the form of a place too, and a tab must not look for a host of that name.
+    let is_meant = match place.target() {
+        Some(name) if !name.contains('@') => {
+            client.targets()?.iter().any(|target| target.name == name)
+                || client.is_connected(&place).await?
+        }
+        _ => true,
+    };
+    Ok(is_meant.then_some((place, stem)))
 }
