@@ -48,8 +48,12 @@ fn only_checking() -> bool {
 /// Compresses a helper into `out`, and returns its row of the table.
 fn embed(toolchain: &Toolchain, binary: &Path, out: &Path) -> Result<String> {
     let content = std::fs::read(binary)?;
-    // gzip, because that is what a bare target can unpack.
     let is_release = env::var("PROFILE")? == "release";
+    let store = |extension, packed: &[u8]| {
+        let file = out.join(format!("{}.{extension}", toolchain.triple()));
+        std::fs::write(&file, packed).map(|()| file)
+    };
+    // gzip is what a bare target can unpack. zstd is smaller, and takes a third of the time.
     let mut compressor = Compressor::new(if is_release {
         CompressionLvl::best()
     } else {
@@ -57,13 +61,14 @@ fn embed(toolchain: &Toolchain, binary: &Path, out: &Path) -> Result<String> {
     });
     let mut gzip = vec![0; compressor.gzip_compress_bound(content.len())];
     let length = compressor.gzip_compress(&content, &mut gzip)?;
-    let packed = out.join(format!("{}.gz", toolchain.triple()));
-    std::fs::write(&packed, &gzip[..length])?;
+    let gzip = store("gz", &gzip[..length])?;
+    let zstd = store("zst", &zstd::bulk::compress(&content, if is_release { 19 } else { 1 })?)?;
 
     let mut row = String::new();
     write!(
         row,
-        "EmbeddedHelper {{ cpu: {:?}, libc: {:?}, hash: {:?}, size: {}, gzip: include_bytes!({packed:?}) }},",
+        "EmbeddedHelper {{ cpu: {:?}, libc: {:?}, hash: {:?}, size: {}, \
+         gzip: include_bytes!({gzip:?}), zstd: include_bytes!({zstd:?}) }},",
         toolchain.cpu,
         toolchain.libc(),
         &blake3::hash(&content).to_hex()[..32],

@@ -8,8 +8,17 @@ use crate::Result;
 use crate::toolchain::Toolchain;
 
 /// Where the helper's time goes. All else is built for size, since it is uploaded.
-const HOT: [&str; 8] =
-    ["blake3", "fastcdc", "libz-sys", "memchr", "regex-automata", "sha1", "twox-hash", "zstd-sys"];
+const HOT: [&str; 9] = [
+    "blake3",
+    "fastcdc",
+    "ignore",
+    "libz-sys",
+    "memchr",
+    "regex-automata",
+    "sha1",
+    "twox-hash",
+    "zstd-sys",
+];
 
 pub struct Workspace {
     root: PathBuf,

@@ -71,6 +71,7 @@ impl Account {
         self.find_program.is_some()
     }
 
+    #[cfg(target_os = "linux")]
     pub(crate) fn keeper_program(&self) -> Result<PathBuf> {
         // That is this very build, even if its file has been removed or replaced since.
         let running = Some(PathBuf::from(format!("/proc/{}/exe", std::process::id())));

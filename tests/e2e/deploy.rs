@@ -100,6 +100,15 @@ fn busybox_alone_is_enough_even_without_gzip_and_head() {
 }
 
 #[test]
+fn a_target_with_zstd_gets_the_helper_in_that_form() {
+    let lab = Lab::with(&ServerOptions {
+        prepare: "mount --bind /bin/false $(command -v gzip)",
+        ..Default::default()
+    });
+    works(&lab);
+}
+
+#[test]
 fn dropbear_works() {
     // It checks every directory up to the home, and the login shell.
     let lab = Lab::with(&ServerOptions {

@@ -3,7 +3,7 @@
 # else comes on stdin.
 #
 #   $1  the only directory to use, or empty
-#   $2  the helpers on offer, each as CPU:NAME:SIZE:GZIP_SIZE
+#   $2  the helpers on offer, each as CPU:NAME:SIZE:GZIP_SIZE:ZSTD_SIZE
 #
 # It answers in lines that start with "longreach:", among whatever start-up files have printed.
 
@@ -49,7 +49,9 @@ install_in() {
     upload=$name.upload-$$
     (umask 077 && : >"$upload") 2>/dev/null || { say tried "$1: is not writable"; return; }
 
-    if command -v gzip >/dev/null; then
+    if command -v zstd >/dev/null; then
+        form=zstd length=$zstd_size unpack="zstd -dc"
+    elif command -v gzip >/dev/null; then
         form=gzip length=$gzip_size unpack="gzip -dc"
     else
         form=plain length=$size unpack=cat
@@ -89,7 +91,8 @@ chosen=$1 uid='' system=$(uname -sm)
 for offer in $2; do
     cpu=${offer%%:*} offer=${offer#*:}
     name=${offer%%:*} offer=${offer#*:}
-    size=${offer%%:*} gzip_size=${offer#*:}
+    size=${offer%%:*} offer=${offer#*:}
+    gzip_size=${offer%%:*} zstd_size=${offer#*:}
     if [ "$system" = "Linux $cpu" ]; then
         for_each_directory run_cached
         for_each_directory install_in

@@ -14,7 +14,7 @@ use tokio::net::unix::pipe;
 use tokio::time::timeout;
 
 use super::enter::{Step, enter};
-use super::helpers::HELPERS;
+use super::helpers::{EmbeddedHelper, HELPERS};
 use super::shell::{Shell, quote};
 use super::{diagnose, login};
 use crate::targets::Route;
@@ -122,8 +122,9 @@ async fn spawn_shell(socket: PathBuf, command: &str) -> Result<Child<Arc<Session
 }
 
 fn script(route: &Route) -> String {
-    let offer = |helper: &super::helpers::EmbeddedHelper| {
-        format!("{}:helper-{}:{}:{}", helper.cpu, helper.hash, helper.size, helper.gzip.len())
+    let offer = |helper: &EmbeddedHelper| {
+        let EmbeddedHelper { cpu, hash, size, gzip, zstd, .. } = helper;
+        format!("{cpu}:helper-{hash}:{size}:{}:{}", gzip.len(), zstd.len())
     };
     let offers = HELPERS.iter().map(offer).collect::<Vec<_>>().join(" ");
     let directory = route.settings.helper_dir.as_deref().unwrap_or_default();
@@ -181,7 +182,11 @@ fn payload(request: &str) -> Result<Cow<'static, [u8]>> {
         .iter()
         .find(|helper| helper.cpu == cpu)
         .ok_or_else(|| Error::protocol("a request for an unknown helper"))?;
-    Ok(if form == "gzip" { helper.gzip.into() } else { helper.unpack().into() })
+    Ok(match form {
+        "zstd" => helper.zstd.into(),
+        "gzip" => helper.gzip.into(),
+        _ => helper.unpack().into(),
+    })
 }
 
 fn unsupported(system: &str) -> Error {

@@ -1,7 +1,6 @@
 //! The helpers that the build script has put inside this library.
 
 use std::fs::File;
-use std::io::Read;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
@@ -15,17 +14,14 @@ pub(super) struct EmbeddedHelper {
     pub(super) hash: &'static str,
     pub(super) size: usize,
     pub(super) gzip: &'static [u8],
+    pub(super) zstd: &'static [u8],
 }
 
 pub(super) static HELPERS: &[EmbeddedHelper] = include!(concat!(env!("OUT_DIR"), "/helpers.rs"));
 
 impl EmbeddedHelper {
     pub(super) fn unpack(&self) -> Vec<u8> {
-        let mut plain = Vec::with_capacity(self.size);
-        flate2::read::GzDecoder::new(self.gzip)
-            .read_to_end(&mut plain)
-            .expect("the build script packed it");
-        plain
+        zstd::bulk::decompress(self.zstd, self.size).expect("the build script packed it")
     }
 }
 

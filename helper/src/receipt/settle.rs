@@ -1,17 +1,18 @@
 //! Reading an earlier helper's receipts.
 
+use std::cell::LazyCell;
 use std::fs::File;
 use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 
 use longreach_protocol::ops::{FileReport, ReceiptBook, Settle, Settled};
-use longreach_protocol::{Effect, Error, MAX_MESSAGE, Result};
+use longreach_protocol::{Code, Effect, Error, MAX_MESSAGE, Result};
 use nix::fcntl::AT_FDCWD;
 use rustix::process::Signal;
 
 use super::{LIFETIME, Line, Mark, OVERFLOWED, VOID_MODE, Witness, age, is_open, machine, page};
-use crate::change::Locks;
+use crate::change::{Locks, Subject};
 use crate::dispatch::{Context, Handle, Stream};
 use crate::run::tree::Member;
 use crate::{fs, git, patience};
@@ -155,6 +156,36 @@ fn report(Witness { before, after, report, .. }: Witness, effect: Effect) -> Opt
         failure: (effect == Effect::Unknown).then(unknown),
         ..FileReport::default()
     })
+}
+
+impl Witness {
+    /// Whether its change was made, as far as the path shows.
+    fn testify(&self) -> Effect {
+        let real = self.real.as_path();
+        let found = match fs::lookup(AT_FDCWD, real) {
+            Err(error) if error.kind() != ErrorKind::NotADirectory => return Effect::Unknown,
+            found => found.unwrap_or_default(),
+        };
+        let subject = LazyCell::new(|| Subject::read(real, real.into()));
+        let fits = |mark| match mark {
+            Mark::Absent | Mark::Stamp(..) => mark == Mark::stamp(found),
+            Mark::Size(size) => found.is_some_and(|found| found.size == size),
+            Mark::Content(version, mode) => match &*subject {
+                Ok(now) => {
+                    now.version == version
+                        && (mode.is_none() || mode == found.map(|found| found.mode))
+                }
+                Err(error) => error.code == Code::WrongKind && version.is_none(),
+            },
+        };
+        if fits(self.after) {
+            Effect::Applied
+        } else if self.before.is_some_and(fits) {
+            Effect::NotApplied
+        } else {
+            Effect::Unknown
+        }
+    }
 }
 
 #[cfg(test)]

@@ -1,16 +1,10 @@
 //! How to tell from a path whether its change was made.
 
-use std::cell::LazyCell;
-use std::io::ErrorKind;
 use std::path::Path;
 
 use longreach_protocol::ops::{FileAction, Version};
-use longreach_protocol::{ByteString, Code, Effect, Identity, Metadata, Timestamp};
-use nix::fcntl::AT_FDCWD;
+use longreach_protocol::{ByteString, Identity, Metadata, Timestamp};
 use serde::{Deserialize, Serialize};
-
-use crate::change::Subject;
-use crate::fs;
 
 /// A state that a path can be found in.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -45,33 +39,5 @@ pub(crate) struct Witness {
 impl Witness {
     pub(crate) fn new(real: &Path, before: Option<Mark>, after: Mark) -> Self {
         Self { real: real.into(), before, after, report: None, scaffolding: Vec::new() }
-    }
-
-    #[cfg(target_os = "linux")]
-    pub(super) fn testify(&self) -> Effect {
-        let real = self.real.as_path();
-        let found = match fs::lookup(AT_FDCWD, real) {
-            Err(error) if error.kind() != ErrorKind::NotADirectory => return Effect::Unknown,
-            found => found.unwrap_or_default(),
-        };
-        let subject = LazyCell::new(|| Subject::read(real, real.into()));
-        let fits = |mark| match mark {
-            Mark::Absent | Mark::Stamp(..) => mark == Mark::stamp(found),
-            Mark::Size(size) => found.is_some_and(|found| found.size == size),
-            Mark::Content(version, mode) => match &*subject {
-                Ok(now) => {
-                    now.version == version
-                        && (mode.is_none() || mode == found.map(|found| found.mode))
-                }
-                Err(error) => error.code == Code::WrongKind && version.is_none(),
-            },
-        };
-        if fits(self.after) {
-            Effect::Applied
-        } else if self.before.is_some_and(fits) {
-            Effect::NotApplied
-        } else {
-            Effect::Unknown
-        }
     }
 }

@@ -191,7 +191,10 @@ pub const ROWS: &[Row] = &[
         prepare: "repository $LINUX linux",
         ctl: "ctl changes $H:linux",
         library: call!(|b| b.client.changes(&b.place("$H:linux")).await?),
-        peers: &[("ssh git diff", "$SSH $H git -C linux diff")],
+        peers: &[
+            ("ssh git diff", "$SSH $H git -C linux diff"),
+            ("ssh git status", "$SSH $H git -C linux status"),
+        ],
         verify: "same_lines '^+[^+]'",
         ..ROW
     },
