@@ -25,7 +25,7 @@ fn examples(page: &str) -> Vec<Example> {
             Exempt("cross/release and this very run"),
             Commands(
                 "mkdir -p app/src; echo 'fn serve() {' >app/src/main.rs; echo '# App' >app/README.md",
-                "",
+                "rmdir app",
             ),
             Exempt("another program's command"),
             Exempt("another program's settings"),
