@@ -345,6 +345,8 @@ fn what_git_would_refuse_is_refused() {
         ),
         ("git config core.worktree $HOME/inner", ".", "no-repository"),
         ("git sparse-checkout set other; mkdir d; touch d/new", ".", "git"),
+        ("rm d/f; mkfifo d/f; touch new", ".", "wrong-kind"),
+        ("git update-index --split-index; rm d/f; mkfifo d/f", "d/f", "wrong-kind"),
         ("mkdir .GIT; touch .GIT/x", ".", "git"),
         ("touch '.git. '", ".", "git"),
         ("touch git~1:x", ".", "git"),
@@ -411,6 +413,12 @@ fn what_git_would_take_is_taken() {
     stages_as_git(&lab, "dos .gitx git~2 .git.x; touch .gitmodules");
     stages_as_git(&lab, r"git config core.protectNTFS false; dos git~1 .git. 'a\.git'");
     stages_as_git(&lab, "git config core.sparseCheckout true; dos f d/f");
+    stages_as_git(&lab, "echo junk >d/.git; dos d/f");
+    stages_as_git(&lab, "echo 'gitdir: ../gone' >d/.git; dos d/f");
+    stages_as_git(
+        &lab,
+        "git init -q --separate-git-dir ../inner d; dos d/f; git -C d add f; GIT_AUTHOR_DATE='1 Jan 2020 0:00' GIT_COMMITTER_DATE='1 Jan 2020 0:00' git -C d commit -qm x",
+    );
     let index = "git init -q r; cd r; git update-index --split-index; touch f
         GIT_ICASE_PATHSPECS=1 GIT_GLOB_PATHSPECS=1 ctl stage . >/dev/null; git ls-files";
     assert_eq!(lab.sh(index), "f\n");

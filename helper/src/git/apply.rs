@@ -141,6 +141,13 @@ impl Work {
             return Err(Error::new(Code::Git, "it is outside the sparse checkout")
                 .hint("widen that with `git sparse-checkout add`"));
         }
+        // A FIFO or a device is in its place, and the user has not asked for a deletion.
+        if changes_index
+            && action == HunkAction::Stage
+            && matches!((&found, candidate.worktree), (Found::Nothing, Sighting::Suspect))
+        {
+            return Err(Error::new(Code::WrongKind, "it is no longer a file or a link"));
+        }
         if changes_index {
             match &revision.index {
                 Some(side)

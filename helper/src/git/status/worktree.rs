@@ -17,6 +17,7 @@ use super::{Sighting, children, prefix};
 use crate::git::ignore::IgnoreRules;
 use crate::git::index_file::{Entry, IndexFile};
 use crate::git::repository::{EXECUTABLE, REGULAR, Repository, SUBMODULE, SYMLINK, as_path};
+use crate::git::{control_paths, worktree_around};
 use crate::read::snapshot;
 use crate::{fs, platform};
 
@@ -84,7 +85,7 @@ impl Findings {
         match kind {
             _ if kind == Kind::Special || rules.ignores(path, kind == Kind::Directory) => {}
             // Another repository counts as one thing.
-            Kind::Directory if crate::git::worktree_around(&absolute) != Some(&absolute) => {
+            Kind::Directory if !is_repository(&absolute)? => {
                 let names = fs::names(fs::open_directory(AT_FDCWD, &absolute)?)?;
                 self.strangers.extend(
                     names
@@ -97,6 +98,13 @@ impl Findings {
         }
         Ok(())
     }
+}
+
+/// To Git, a `.git` file that leads nowhere makes no repository, but one that it cannot read does.
+fn is_repository(directory: &Path) -> std::io::Result<bool> {
+    Ok(worktree_around(directory) == Some(directory)
+        && (std::fs::File::open(directory.join(".git")).is_err()
+            || lookup(AT_FDCWD.as_fd(), &control_paths(directory)[1].join("HEAD"))?.is_some()))
 }
 
 /// As [`fs::lookup`], where a file in the place of a directory just means that nothing is there.
