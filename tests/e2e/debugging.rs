@@ -233,8 +233,13 @@ fn other_adapters_are_spoken_to_as_the_protocol_says() {
     lab.ctl("debug launch box --adapter late -- adapter.py")
         .refuses("debugger")
         .says("no code in {it}");
+    lab.ctl("debug launch box --adapter plain -b 'adapter.py:1 if x' -- adapter.py")
+        .refuses("unsupported");
+    assert_nothing_is_left(&lab);
     // It takes no `configurationDone`, and one of its threads goes on by itself.
     lab.ctl("debug launch box --adapter plain -- adapter.py").ok().says("(entry)");
+    lab.ctl("debug break 'box:adapter.py:1 if x'").refuses("unsupported").says("no conditional");
+    lab.ctl("debug break box:adapter.py:1").ok();
     lab.ctl("debug wait box").ok().says("(entry)");
     let debugger = lab.client().build().debugger(&"box:".parse().unwrap(), "debug").unwrap();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();

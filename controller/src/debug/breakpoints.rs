@@ -70,7 +70,13 @@ impl Debugger {
             )
         };
         let payload = Payload::Text(wanted.iter().map(describe).collect());
-        self.steer(payload, async |session| change(session, wanted, adds).await).await
+        self.steer(payload, async |session| {
+            if adds {
+                check_conditions(session, &wanted)?;
+            }
+            change(session, wanted, adds).await
+        })
+        .await
     }
 
     pub(super) async fn resolve(
@@ -105,6 +111,18 @@ impl Debugger {
         let first_byte = ReadOptions { unit: Unit::Bytes, limit: Some(1), ..Default::default() };
         self.client.open(file, first_byte).await.map(drop)
     }
+}
+
+/// An adapter that knows no conditions would stop every time, without a word.
+pub(super) fn check_conditions(session: &Session, wanted: &[Wanted]) -> Result<()> {
+    if wanted.iter().any(|one| one.condition.is_some()) && !session.store.read()?.takes_conditions {
+        return Err(Error::new(
+            Code::Unsupported,
+            "the debug adapter has no conditional breakpoints",
+        )
+        .with_hint("leave the condition out"));
+    }
+    Ok(())
 }
 
 /// Adds or removes `changed`, and tells the adapter of each of their files.

@@ -107,6 +107,9 @@ impl Debugger {
             }
             abilities => abilities?,
         };
+        let takes_conditions = abilities["supportsConditionalBreakpoints"] == true;
+        session.store.update(|record| record.takes_conditions = takes_conditions)?;
+        breakpoints::check_conditions(session, &wanted)?;
         // Some adapters answer this at once, and others only when all is configured.
         let launch = session.send("launch", request).await?;
         session.expect(|session| session.is_initialized || session.has_answer(launch)).await?;

@@ -21,6 +21,9 @@ pub(super) struct Record {
     pub(super) requests: u64,
     pub(super) progress: Progress,
     pub(super) breakpoints: Vec<Wanted>,
+    /// Whether the adapter has conditional breakpoints.
+    #[serde(default)]
+    pub(super) takes_conditions: bool,
 }
 
 /// Where the program stands, by the adapter's log up to `cursor`.
