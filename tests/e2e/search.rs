@@ -144,7 +144,10 @@ fn a_cut_is_always_stated_and_spans_machines() {
 fn bad_input_fails_and_an_unreadable_file_is_a_note() {
     let lab = Lab::default();
     lab.remote.sh("mkdir -p d/closed; echo hit >d/open; echo hit >d/secret; chmod 0 d/secret d/closed; printf 'hit\\0' >binary");
-    lab.ctl("search 'regex:a(' box:d").refuses("invalid-input").says("unclosed group");
+    lab.ctl("search 'regex:a(' box:d")
+        .refuses("invalid-input")
+        .says("    a(\n")
+        .says("unclosed group");
     lab.ctl("search 'a\nb' box:d").refuses("invalid-input").says("cannot span lines");
     lab.ctl("search hit box:d -g '[a'").refuses("invalid-input");
     lab.ctl("search 'bool:a AND' box:d").refuses("invalid-input");

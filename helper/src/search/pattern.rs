@@ -13,14 +13,18 @@ pub(super) fn any_literal(texts: &[&str], case: Case, word: bool) -> Result<Rege
 }
 
 pub(super) fn regex(pattern: &str, options: &SearchOptions) -> Result<RegexMatcher> {
-    builder(options.case, options.word).build(pattern).map_err(invalid)
+    builder(options.case, options.word)
+        .build(pattern)
+        .map_err(|error| invalid_regex(error, pattern))
 }
 
 /// A regex for one line, in which case matters.
 #[cfg(target_os = "linux")]
 pub(crate) fn line_regex(pattern: &str) -> Result<RegexMatcher> {
     let built = builder(Case::Sensitive, false).build(pattern);
-    built.map_err(|error| invalid(error).hint("this is Rust's regex syntax, for one line"))
+    built.map_err(|error| {
+        invalid_regex(error, pattern).hint("this is Rust's regex syntax, for one line")
+    })
 }
 
 /// As for a search, but `$` also matches before a CRLF, which a replacement leaves alone.
@@ -44,7 +48,7 @@ pub(crate) fn replacing_matcher(query: &Query, options: &SearchOptions) -> Resul
         .line_terminator(Some(b'\n'))
         .fixed_strings(is_literal)
         .build(pattern)
-        .map_err(invalid)
+        .map_err(|error| if is_literal { invalid(error) } else { invalid_regex(error, pattern) })
 }
 
 fn builder(case: Case, word: bool) -> RegexMatcherBuilder {
@@ -56,6 +60,15 @@ fn builder(case: Case, word: bool) -> RegexMatcherBuilder {
         .case_insensitive(case == Case::Insensitive)
         .word(word);
     builder
+}
+
+/// The matcher's own message shows the pattern inside a group that the user has not written.
+fn invalid_regex(error: grep::regex::Error, pattern: &str) -> Error {
+    let is_syntax = matches!(error.kind(), ErrorKind::Regex(_));
+    match regex_syntax::ParserBuilder::new().utf8(false).build().parse(pattern) {
+        Err(fault) if is_syntax => Error { message: fault.to_string(), ..invalid(error) },
+        _ => invalid(error),
+    }
 }
 
 fn invalid(error: grep::regex::Error) -> Error {
