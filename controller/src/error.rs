@@ -141,6 +141,10 @@ impl Error {
     ) -> Self {
         let location = match cause.path.take() {
             Some(path) => Location::nearest(nearby, path.as_path()),
+            // What has no path, such as a job, is missing from the machine and not from `.`.
+            None if cause.code == Code::NotFound => {
+                nearby.into_iter().next().map(Location::or_machine)
+            }
             None => nearby.into_iter().next().cloned(),
         };
         Self(Box::new(Details { cause, location, attached: Attached::default() }))

@@ -61,6 +61,15 @@ impl Location {
         Self { place: self.place.join(relative), target: self.target.clone(), path }
     }
 
+    /// Spelled as its machine, if the caller has spelled nothing at all.
+    pub(crate) fn or_machine(&self) -> Self {
+        if self.place != Place::new(Form::Plain, Vec::new()) {
+            return self.clone();
+        }
+        let form = self.target.clone().map_or(Form::Local, Form::Scp);
+        Self { place: Place::new(form, Vec::new()), ..self.clone() }
+    }
+
     /// Another absolute path on the same machine, spelled as much like this one as it can be.
     pub(crate) fn relate(&self, path: &Path) -> Self {
         let spelled = self.place.path().ancestors().zip(self.path.ancestors());

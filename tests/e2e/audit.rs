@@ -51,6 +51,16 @@ fn every_change_leaves_one_line_without_its_text() {
 }
 
 #[test]
+fn the_table_has_a_destination_last_and_the_log_has_it_first() {
+    let lab = Lab::default();
+    lab.sh("touch from; ctl move from to");
+    let places = &lab.ctl("audit --json").ok().last_json()["places"];
+    let [to, from] = [0, 1].map(|index| places[index].as_str().unwrap());
+    assert!(to.ends_with("/to"), "{to}");
+    lab.ctl("audit").ok().says(&format!("{from} {to}\n"));
+}
+
+#[test]
 fn a_killed_command_is_on_record_too() {
     let lab = Lab::default();
     let mut running =

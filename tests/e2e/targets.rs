@@ -86,7 +86,9 @@ fn targets_are_added_listed_with_their_state_and_removed() {
     lab.ctl("targets add vps lab@box /usr").ok().says(GLOBAL);
     lab.ctl("targets add vps box /etc").refuses("already-exists");
     lab.ctl("targets add VPS box /etc").refuses("invalid-input");
-    lab.ctl("targets add relative box etc").refuses("invalid-input");
+    lab.ctl("targets add relative box etc")
+        .refuses("invalid-input")
+        .says("whole path on that host");
     assert_eq!(
         states(),
         ["vps global disconnected", "included openssh disconnected", "box openssh disconnected"]

@@ -56,3 +56,23 @@ fn a_terminal_is_told_that_there_is_nothing() {
     lab.terminal("search absent --replace x box:r").finish().exits(1).says("nothing to replace");
     assert_eq!(lab.ctl("changes box:r").ok().stderr, "");
 }
+
+#[test]
+fn a_missing_job_is_missing_from_its_machine() {
+    let lab = Lab::default();
+    lab.ctl("job logs web").refuses("not-found").says("error: local: there is no job");
+    lab.ctl("--at box job logs web").refuses("not-found").says("error: box: there is no job");
+}
+
+#[test]
+fn arguments_are_named_as_in_the_usage() {
+    let lab = Lab::default();
+    for command in ["copy", "move", "search", "fetch", "forward"] {
+        let help = lab.sh(&format!("ctl {command} -h"));
+        let (usage, arguments) =
+            help.split_once("Usage:").unwrap().1.split_once("Arguments:").unwrap();
+        let names =
+            arguments.split_whitespace().next().unwrap().trim_matches(['<', '>', '[', ']', '.']);
+        assert!(names.split('|').all(|name| usage.contains(name)), "{help}");
+    }
+}

@@ -163,7 +163,11 @@ impl Client {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn add_target(&self, record: TargetRecord, scope: Scope) -> Result<PathBuf> {
-        record.validate().map_err(Error::invalid)?;
+        record.validate().map_err(|fault| {
+            Error::invalid(fault).with_hint(
+                "write it as `ctl targets add vps deploy@example.org /srv/app`, with the directory's whole path on that host",
+            )
+        })?;
         self.update_targets(scope, |records| {
             if records.iter().any(|existing| existing.id == record.id) {
                 return Err(Error::new(

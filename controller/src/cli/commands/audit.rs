@@ -56,6 +56,11 @@ fn target_of(record: &AuditRecord) -> &str {
 fn row(record: &AuditRecord) -> [String; 7] {
     let code = record.code.map(|code| format!(" [{}]", word(code))).unwrap_or_default();
     let command = record.command.iter().map(|hash| format!("command:{hash:.12}"));
+    let mut places = record.places.clone();
+    // The log has the destination first, so that it is never cut off.
+    if matches!(&*record.operation, "copy" | "move") && !places.is_empty() {
+        places.rotate_left(1);
+    }
     [
         record.time.clone(),
         if record.agent { "agent" } else { "user" }.into(),
@@ -63,6 +68,6 @@ fn row(record: &AuditRecord) -> [String; 7] {
         record.operation.clone(),
         word(record.approval),
         word(record.effect) + &code,
-        record.places.iter().cloned().chain(command).collect::<Vec<_>>().join(" "),
+        places.into_iter().chain(command).collect::<Vec<_>>().join(" "),
     ]
 }

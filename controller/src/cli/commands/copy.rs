@@ -43,7 +43,7 @@ pub(in crate::cli) struct Copy {
 #[derive(clap::Args)]
 pub(super) struct Ends {
     /// The sources, then the destination
-    #[arg(required = true, value_name = "PLACE")]
+    #[arg(required = true, value_name = "SRC|DEST")]
     places: Vec<OsString>,
 }
 

@@ -25,7 +25,7 @@ use crate::{Code, Effect, Error, Page, Place, Reading, Region, ScreenshotOptions
 )]
 pub(in crate::cli) struct Fetch {
     /// The target [default: that of --at], then the URL
-    #[arg(value_name = "TARGET URL", required = true, num_args = 1..=2)]
+    #[arg(value_name = "TARGET|URL", required = true, num_args = 1..=2)]
     words: Vec<OsString>,
 
     /// Give the body as it was sent

@@ -16,7 +16,7 @@ use crate::Error;
 )]
 pub(in crate::cli) struct Forward {
     /// The target [default: that of --at], then the ports
-    #[arg(value_name = "TARGET PORTS", required = true, num_args = 1..=2)]
+    #[arg(value_name = "TARGET|PORT", required = true, num_args = 1..=2)]
     words: Vec<OsString>,
 
     /// The machine that has the port, as the target sees it

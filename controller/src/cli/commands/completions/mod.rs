@@ -121,9 +121,7 @@ impl Subject {
         match name {
             "JOB" => Some(Self::Job),
             _ if name.starts_with("TARGET") || argument.get_id() == "at" => Some(Self::Target),
-            _ if name.contains("PLACE") || matches!(name, "DIR" | "DEST" | "SRC") => {
-                Some(Self::Place)
-            }
+            _ if name.contains("PLACE") || matches!(name, "DIR" | "SRC|DEST") => Some(Self::Place),
             _ => None,
         }
     }

@@ -38,7 +38,7 @@ Queries:
 #[command(after_help = EXAMPLES, override_usage = "ctl search [OPTIONS] <QUERY | -e PATTERN | -F TEXT> [PLACE]...")]
 pub(in crate::cli) struct Search {
     /// The query, then the places [default: the current directory]
-    #[arg(value_name = "QUERY PLACE", required_unless_present_any = ["regexp", "fixed_strings"])]
+    #[arg(value_name = "QUERY|PLACE", required_unless_present_any = ["regexp", "fixed_strings"])]
     words: Vec<OsString>,
 
     /// Search for this regex; several find any of them
