@@ -2,7 +2,9 @@
 
 fn main() {
     let protocol = std::env::var("DEP_LONGREACH_PROTOCOL_SOURCE").expect("set by the dependency");
-    println!("cargo::rerun-if-changed=build.rs");
-    println!("cargo::metadata=source={}", env!("CARGO_MANIFEST_DIR"));
+    let source = std::env::var("CARGO_MANIFEST_DIR").expect("set by Cargo");
+    // By its whole path, so that moving the checkout runs this again.
+    println!("cargo::rerun-if-changed={source}/build.rs");
+    println!("cargo::metadata=source={source}");
     println!("cargo::metadata=protocol_source={protocol}");
 }

@@ -28,7 +28,7 @@ impl Workspace {
     pub fn prepare(out: &Path) -> Result<Self> {
         let helper = PathBuf::from(env::var("DEP_LONGREACH_HELPER_SOURCE")?);
         let protocol = PathBuf::from(env::var("DEP_LONGREACH_HELPER_PROTOCOL_SOURCE")?);
-        let lock = Path::new(env!("CARGO_MANIFEST_DIR"))
+        let lock = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?)
             .ancestors()
             .take(2)
             .map(|path| path.join("Cargo.lock"))
