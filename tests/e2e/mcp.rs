@@ -112,7 +112,10 @@ fn the_tools_are_few_small_and_true_and_check_their_arguments() {
         chosen.map(|tool| tool["name"].as_str().unwrap()).collect::<Vec<_>>().join(" ")
     };
     assert_eq!(with("readOnlyHint"), "targets read list search outline changes fetch doctor");
-    assert_eq!(with("destructiveHint"), "write edit patch copy move delete undo exec job debug");
+    assert_eq!(
+        with("destructiveHint"),
+        "write edit patch copy move delete stage unstage undo exec job debug"
+    );
     tools
         .iter_mut()
         .for_each(|tool| drop(tool.as_object_mut().unwrap().remove("outputSchema").unwrap()));

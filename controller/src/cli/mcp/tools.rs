@@ -9,8 +9,7 @@ pub(super) enum Nature {
     Reads,
     /// It can read web pages too.
     Browses,
-    /// It changes something, and loses nothing.
-    Keeps,
+    /// It does more than add, which is what MCP calls destructive.
     Destroys,
     /// It can do anything, on other machines too.
     Runs,
@@ -175,8 +174,8 @@ pub(super) const TOOLS: &[Tool] = &[
         parameters: &[DIRECTORY, arg("short")],
         ..TOOL
     },
-    Tool { name: "stage", nature: Nature::Keeps, parameters: HUNKS, ..TOOL },
-    Tool { name: "unstage", nature: Nature::Keeps, parameters: HUNKS, ..TOOL },
+    Tool { name: "stage", parameters: HUNKS, ..TOOL },
+    Tool { name: "unstage", parameters: HUNKS, ..TOOL },
     Tool {
         name: "undo",
         parameters: &[PLACE, arg("what").required().help("Anchors of hunks to make as in HEAD, or [\"last\"]")],
