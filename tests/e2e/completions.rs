@@ -57,9 +57,36 @@ fn a_tab_contacts_no_unknown_host_and_offers_no_control_character() {
     assert_eq!(lab.ctl("completions fish -- ctl ls ssh://b").ok().stdout, "ox/\t\n");
     lab.ctl("job start box --name build -- true").ok();
     assert_eq!(lab.ctl("completions fish -- ctl job logs box:b").ok().stdout, "uild\t\n");
+    assert_eq!(lab.ctl("completions fish -- ctl job logs job:ssh://box/b").ok().stdout, "uild\t\n");
+    assert_eq!(lab.ctl("completions fish -- ctl cat raw:box:p").ok().stdout, "lain\t\n");
+    assert_eq!(lab.ctl("completions fish -- ctl ls box:~").ok().stdout, "/\t\n");
+    assert_eq!(lab.ctl("completions fish -- ctl exec box -- cat p").ok().stdout, "");
+    lab.ctl("completions fish -- ctl --at box cat plain '>' p").exits(1);
+    lab.sh("cp $LONGREACH_SSH_CONFIG ~/config; unset LONGREACH_SSH_CONFIG; ctl completions fish -- ctl --ssh-config '~/config' ls box:p | grep lain");
     // This name would reach the server, but only through a pattern.
     lab.add_host("reg*", &lab.remote, lab.remote.port, "");
     let logins = lab.remote.logins();
     assert_eq!(lab.ctl("completions fish -- ctl search regex:p").ok().stdout, "");
     assert_eq!(lab.remote.logins(), logins);
+}
+
+#[test]
+fn bash_runs_no_name_that_it_completes_within_quotes() {
+    let lab = Lab::default();
+    lab.remote.sh(r#"mkdir a b c; touch 'a/$;touch pwned;#' "b/';touch pwned;#" 'c/one two'"#);
+    lab.ctl("connect box").ok();
+    let tmux = Tmux::start(&lab, 200, 60);
+    tmux.enter("exec bash --norc")
+        .enter("source <(ctl completions bash); echo ready $((1))")
+        .shows("ready 1");
+    for (keys, passed) in [
+        ("box:a/\"\t\"", "[box:a/]"),
+        ("box:b/'\t'", "[box:b/]"),
+        ("box:c/\"\t", "[box:c/one two]"),
+        ("box:a/\t", "[box:a/$;touch pwned;#]"),
+    ] {
+        tmux.run(&["send-keys", "-l", &format!("ctl ls {keys}")]);
+        tmux.press("C-a").enter("printf '[%s]' ").shows(passed);
+    }
+    assert!(!lab.work.join("pwned").exists());
 }

@@ -44,6 +44,9 @@ fn write_pages(command: &mut clap::Command, directory: &Path) -> io::Result<u64>
         &command.render_usage().to_string().replace("Usage: ", "Synopsis:\n       "),
     ));
     man.render_description_section(&mut page)?;
+    if let Some(alias) = command.get_visible_aliases().next() {
+        page.extend(verbatim(&format!("Alias:\n{alias}")));
+    }
     if command.has_subcommands() {
         man.render_subcommands_section(&mut page)?;
     }

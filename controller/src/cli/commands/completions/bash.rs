@@ -22,25 +22,23 @@ impl Line {
             Some(Self {
                 words: words.into_iter().map(OsString::from_vec).collect(),
                 open_quote,
-                ends_in_escape: open_quote.is_none() && backslashes % 2 == 1,
+                ends_in_escape: backslashes % 2 == 1,
             })
         })
     }
 
-    /// What to type at the cursor to add `rest` to the word.
+    /// What to type at the cursor to add `rest` to the word, if that can be done safely.
     pub(super) fn keys_for(&self, rest: &[u8]) -> Option<Vec<u8>> {
-        let key = |&byte: &u8| match self.open_quote {
-            _ if !byte.is_ascii()
-                || byte.is_ascii_alphanumeric()
-                || b"%+,-./:=@_".contains(&byte) =>
-            {
-                vec![byte]
-            }
-            None => vec![b'\\', byte],
-            Some(quote) if byte == quote || (quote == b'"' && b"!$`\\".contains(&byte)) => {
-                vec![quote, b'\\', byte, quote]
-            }
-            Some(_) => vec![byte],
+        // Readline drops or leaves out a quote where a completion starts or ends with one, and the
+        // rest of a name would then run. So within quotes, nothing is ever escaped.
+        if let Some(quote) = self.open_quote {
+            let special: &[u8] = if quote == b'"' { b"\"!$`\\" } else { b"'" };
+            return (!rest.iter().any(|byte| special.contains(byte))).then(|| rest.into());
+        }
+        let key = |&byte: &u8| {
+            let is_plain =
+                !byte.is_ascii() || byte.is_ascii_alphanumeric() || b"%+,-./:=@_".contains(&byte);
+            (!is_plain).then_some(b'\\').into_iter().chain([byte])
         };
         let keys: Vec<_> = rest.iter().flat_map(key).collect();
         if self.ends_in_escape { keys.strip_prefix(b"\\").map(Vec::from) } else { Some(keys) }
@@ -53,14 +51,14 @@ mod tests {
 
     #[test]
     fn the_keys_make_the_whole_word() {
-        for (typed, word, closing) in [
-            ("ctl ls ", "", ""),
-            ("ctl ls box:a\\ ", "box:a ", ""),
-            ("ctl ls box:a\\", "box:a", ""),
-            ("ctl ls 'box:a ", "box:a ", "'"),
-            ("ctl ls \"box:a", "box:a", "\""),
+        for (typed, word, rest, closing) in [
+            ("ctl ls ", "", r#" it's "$(é)" `\!*"#, ""),
+            ("ctl ls box:a\\ ", "box:a ", "$b", ""),
+            ("ctl ls box:a\\", "box:a", "$b", ""),
+            ("ctl ls 'box:a ", "box:a ", "\"$b", "'"),
+            ("ctl ls \"box:a", "box:a", "'s; *", "\""),
         ] {
-            let (line, rest) = (Line::parse(typed.as_bytes()).unwrap(), r#" it's "$(é)" `\!*"#);
+            let line = Line::parse(typed.as_bytes()).unwrap();
             assert_eq!(line.words, ["ctl", "ls", word]);
             let keys = String::from_utf8(line.keys_for(rest.as_bytes()).unwrap()).unwrap();
             let words = shlex::split(&format!("{typed}{keys}{closing}")).unwrap();

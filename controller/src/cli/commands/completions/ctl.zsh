@@ -4,6 +4,7 @@ _ctl() {
     local rests rest word
     local -a unfinished finished
     if ! rests=$(command ctl completions zsh -- "${(@Q)words[1,CURRENT-1]}" "${(Q)PREFIX}" 2>/dev/null); then
+        compset -P '-*='
         _files
         return
     fi

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use clap::{Arg, CommandFactory, FromArgMatches, ValueEnum};
 use clap_complete::{ArgValueCompleter, CompletionCandidate, engine};
+use longreach_helper::settings;
 
 use super::{Context, Outcome, Status};
 use crate::cli::{Arguments, Globals};
@@ -68,20 +69,30 @@ impl Completions {
 async fn rests(words: &[OsString]) -> Option<Vec<(Vec<u8>, String)>> {
     let (word, before) = words.split_last()?;
     let word = word.as_bytes();
+    // A redirection's file is on this machine.
+    if matches!(word, [b'<' | b'>', ..]) || matches!(before.last()?.as_bytes(), [.., b'<' | b'>']) {
+        return None;
+    }
     let mut command = Arguments::command();
     command.build();
     let offers =
         engine::complete(&mut with_marks(command), words.into(), before.len(), None).ok()?;
-    let globals = Arguments::command().ignore_errors(true).try_get_matches_from(before).ok()?;
+    // The shell has expanded nothing yet.
+    let expanded =
+        before.iter().map(|word| settings::expand_home(word.as_ref(), &settings::home()));
+    let globals = Arguments::command().ignore_errors(true).try_get_matches_from(expanded).ok()?;
     let client = Globals::from_arg_matches(&globals).ok()?.client().ok()?.build();
 
-    let (mut candidates, mut is_remote) = (Vec::new(), false);
+    // What follows `--` is for a program on the target.
+    let (mut candidates, mut is_remote) = (Vec::new(), before.iter().any(|word| word == "--"));
     for offer in offers.iter().filter(|offer| !offer.is_hide_set()) {
         let value = offer.get_value().as_bytes();
         match offer.get_id().and_then(|id| Subject::from_str(id, false).ok()) {
-            // The value of a mark is what precedes the place in the word, such as `--at=`.
+            // The value of a mark is what precedes the place in the word, such as `--at=`. So may `raw:` or `job:`.
             Some(subject) => {
-                let place = word.strip_prefix(value)?;
+                let rest = word.strip_prefix(value)?;
+                let has_prefix = rest.starts_with(b"raw:") || rest.starts_with(b"job:ssh://");
+                let (value, place) = word.split_at(value.len() + if has_prefix { 4 } else { 0 });
                 is_remote |= subject != Subject::Place || is_on_a_target(place, &client);
                 let found = subject.candidates(place, &client).await;
                 candidates.extend(found.iter().map(|one| ([value, one].concat(), String::new())));

@@ -16,6 +16,9 @@ pub(super) fn targets(word: &[u8], end: &str, client: &Client) -> Vec<Vec<u8>> {
 /// The entries that `word` is the start of. A directory's has a slash.
 pub(super) async fn entries(word: &[u8], client: &Client) -> Result<Vec<Vec<u8>>> {
     let Some((directory, stem)) = split(word, client).await? else { return Ok(Vec::new()) };
+    if stem == b".." || word.ends_with(b":~") {
+        return Ok(vec![[word, b"/"].concat()]);
+    }
     let (mut listing, mut found) = (client.list(&directory, 1).await?, Vec::new());
     while let Some(item) = listing.next().await? {
         let ListItem::Entry(entry) = item else { continue };
