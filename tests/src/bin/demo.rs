@@ -20,7 +20,7 @@ fn main() {
     show("connect box", 0);
     show("copy app box:app", 0);
     show("copy app box:app", 0);
-    show("search 'regex:fn (main|serve)\\(' box:app --include '*.rs'", 0);
+    show("search 'regex:fn (keep|serve)\\(' box:app --include '*.rs'", 0);
     show("read box:app/README.md --limit 3", 0);
     show("move box:app backup:app", 3);
     show("move box:app backup:app --yes", 0);
