@@ -27,6 +27,9 @@ pub(crate) struct Account {
     pub(crate) state: PathBuf,
     /// The running helper. Empty in the controller's process.
     pub(crate) executable: PathBuf,
+    /// That file, which stays this very build even if it is removed or replaced.
+    #[cfg(target_os = "linux")]
+    image: Option<std::fs::File>,
     /// Only for a connection, which can be lost.
     pub(crate) book: Option<Book>,
     pub(crate) digests: Digests,
@@ -50,6 +53,8 @@ impl Account {
             .unwrap_or_else(|| "/tmp".into());
         Self {
             book: find_program.is_none().then(|| Book::open(&executable)).flatten(),
+            #[cfg(target_os = "linux")]
+            image: std::fs::File::open(&executable).ok(),
             state: settings::state_directory(&home),
             home,
             temp,
@@ -73,8 +78,11 @@ impl Account {
 
     #[cfg(target_os = "linux")]
     pub(crate) fn keeper_program(&self) -> Result<PathBuf> {
-        // That is this very build, even if its file has been removed or replaced since.
-        let running = Some(PathBuf::from(format!("/proc/{}/exe", std::process::id())));
+        use std::os::fd::AsRawFd;
+        // Not `exe`, which under an emulator is the emulator.
+        let running = self.image.as_ref().map(|image| {
+            PathBuf::from(format!("/proc/{}/fd/{}", std::process::id(), image.as_raw_fd()))
+        });
         let own =
             || Ok(running.filter(|path| path.exists()).unwrap_or_else(|| self.executable.clone()));
         self.find_program.map_or_else(own, |find| find())

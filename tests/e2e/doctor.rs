@@ -33,7 +33,7 @@ fn a_healthy_target_is_described_and_left_as_it_was() {
     assert!(system["round_trip_ms"].as_f64().unwrap() >= 40.0);
     for (found, script) in [
         (&system["os"], ". /etc/os-release; echo \"\\\"$PRETTY_NAME\\\"\""),
-        (&system["kernel"], "echo \"\\\"$(uname -sr)\\\"\""),
+        (&system["kernel"], "echo \"\\\"Linux $(cat /proc/sys/kernel/osrelease)\\\"\""),
         (&system["disk"]["total"], "df -B1 --output=size . | tail -n 1"),
     ] {
         assert_eq!(found.to_string(), lab.remote.sh(script).trim());

@@ -210,8 +210,10 @@ fn the_search_stops_when_its_reader_goes_away() {
     let helper = lab.helper_pid("near");
     let run = lab.run("{ ctl search '' near:d; echo $? >status; } | head -n 1; cat status").ok();
     assert_eq!((run.stdout.lines().nth(1), &*run.stderr), (Some("0"), ""));
+    // An emulator has a thread of its own.
+    let idle = if longreach_lab::other_cpu().is_some() { "2\n" } else { "1\n" };
     longreach_lab::wait_until("the search has stopped", || {
-        lab.sh(&format!("ls /proc/{helper}/task | wc -l")) == "1\n"
+        lab.sh(&format!("ls /proc/{helper}/task | wc -l")) == idle
     });
     assert!(link.bytes() < 20_000_000);
 }

@@ -150,8 +150,8 @@ impl Server {
         let is_stray = |line: &String| {
             !line.is_empty()
                 && !line.contains("sshd")
-                && !line.starts_with("./helper-")
-                && !line.starts_with("longreach-keeper")
+                && !line.contains("./helper-")
+                && !line.contains("longreach-keeper")
         };
         lines
             .map(|line| String::from_utf8_lossy(&line).replace('\0', " "))
