@@ -46,7 +46,15 @@ impl Line {
     /// `None` if that keeper is gone.
     pub(crate) async fn connect(keeper: &str) -> io::Result<Option<Self>> {
         match UnixStream::connect(format!("\0{keeper}")).await {
-            Err(error) if error.kind() == io::ErrorKind::ConnectionRefused => Ok(None),
+            // A keeper that leaves resets the connections that it has not accepted yet.
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    io::ErrorKind::ConnectionRefused | io::ErrorKind::ConnectionReset
+                ) =>
+            {
+                Ok(None)
+            }
             socket => socket.map(Self::checked),
         }
     }
@@ -122,5 +130,18 @@ impl Line {
     /// Returns once the other end has gone, or has spoken out of turn.
     pub(super) async fn closed(&mut self) {
         self.fill().await.ok();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_keeper_that_leaves_during_the_connection_is_gone() {
+        let name = format!("longreach-test-{}", std::process::id());
+        let listener = listen(&name).unwrap();
+        let (line, ()) = tokio::join!(biased; Line::connect(&name), async { drop(listener) });
+        assert!(line.unwrap().is_none());
     }
 }
