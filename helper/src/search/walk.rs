@@ -6,6 +6,7 @@ use ignore::overrides::{Override, OverrideBuilder};
 use ignore::{WalkBuilder, WalkState};
 use longreach_protocol::ops::{SearchOptions, SearchRoot};
 use longreach_protocol::{Code, Error, Result};
+use parking_lot::Mutex;
 
 use super::results::Results;
 use crate::fs::{self, PathFilter};
@@ -48,6 +49,10 @@ pub(super) struct Walk<'a> {
     pub(super) roots: Vec<(&'a Path, Option<Override>)>,
     pub(super) filter: PathFilter,
     pub(super) shortlister: Option<&'a dyn Shortlister>,
+    /// That of the first directory, if it has been made ahead.
+    pub(super) ahead: Mutex<Option<Shortlist>>,
+    /// How many files of a shortlist repay the start of a thread.
+    pub(super) files_per_thread: usize,
     pub(super) options: &'a SearchOptions,
     pub(super) results: &'a Results<'a>,
 }
@@ -76,6 +81,8 @@ impl<'a> Walk<'a> {
             roots,
             filter: PathFilter::new(&options.filter)?,
             shortlister: None,
+            ahead: Mutex::default(),
+            files_per_thread: 8,
             options,
             results,
         })
@@ -96,6 +103,36 @@ impl<'a> Walk<'a> {
         }
     }
 
+    /// Runs `work` on another thread, and meanwhile consults the index. Either takes milliseconds.
+    pub(super) fn look_ahead_during<T: Send>(&self, work: impl Fn() -> T + Sync) -> T {
+        let first =
+            self.roots.iter().find_map(|(path, overrides)| Some((path, overrides.as_ref()?)));
+        std::thread::scope(|scope| {
+            let Some((path, overrides)) = first else { return work() };
+            let Ok(worker) = std::thread::Builder::new().spawn_scoped(scope, &work) else {
+                return work();
+            };
+            *self.ahead.lock() =
+                Some(self.shortlist(&path.components().collect::<PathBuf>(), overrides));
+            crate::channel::join(worker)
+        })
+    }
+
+    fn shortlist(&self, directory: &Path, overrides: &Override) -> Shortlist {
+        let admits = |path: &Path, is_directory, is_ignored: bool| {
+            let by_glob = overrides.matched(path, is_directory);
+            (by_glob.is_whitelist() || (by_glob.is_none() && !is_ignored))
+                && self.filter.admits(below(directory, path), is_directory)
+        };
+        let admits =
+            (!overrides.is_empty() || !self.filter.is_empty()).then_some(&admits as Admits);
+        let shortlist = self.shortlister.and_then(|index| index.shortlist(directory, admits));
+        shortlist.unwrap_or_else(|| Shortlist {
+            directories: vec![directory.into()],
+            ..Default::default()
+        })
+    }
+
     fn walk_directory<V: FnMut(Candidate) + Send>(
         &self,
         root: u32,
@@ -104,24 +141,16 @@ impl<'a> Walk<'a> {
         new_visitor: &(impl Fn() -> V + Sync),
     ) {
         let directory = &directory.components().collect::<PathBuf>();
-        let admits = |path: &Path, is_directory, is_ignored: bool| {
-            let by_glob = overrides.matched(path, is_directory);
-            (by_glob.is_whitelist() || (by_glob.is_none() && !is_ignored))
-                && self.filter.admits(below(directory, path), is_directory)
-        };
-        let admits =
-            (!overrides.is_empty() || !self.filter.is_empty()).then_some(&admits as Admits);
+        let ahead = self.ahead.lock().take();
         let Shortlist { files, directories, ruled_out } =
-            self.shortlister.and_then(|index| index.shortlist(directory, admits)).unwrap_or_else(
-                || Shortlist { directories: vec![directory.clone()], ..Default::default() },
-            );
+            ahead.unwrap_or_else(|| self.shortlist(directory, overrides));
         self.results.rule_out(ruled_out);
         // Neighbours go together, since they share a directory.
         let batches: Vec<_> = files.chunks((files.len() / 64).clamp(1, 64)).collect();
         if !batches.is_empty() {
             parallel::map(
                 &batches,
-                parallel::cores().min(files.len().div_ceil(8)),
+                parallel::cores().min(files.len().div_ceil(self.files_per_thread)),
                 new_visitor,
                 |visit, batch| {
                     for path in batch.iter().take_while(|_| !self.results.should_stop()) {

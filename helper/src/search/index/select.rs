@@ -73,6 +73,12 @@ struct Picker<'a> {
 
 impl Picker<'_> {
     fn pick(&mut self, directory: &Directory, bytes: &mut Vec<u8>) {
+        // Going from directory to directory is mostly cache misses. Here, those of siblings overlap.
+        for entry in &directory.entries {
+            if let Kind::Directory(inner) = &entry.kind {
+                std::hint::black_box(inner.entries.first().map(|first| first.pairs));
+            }
+        }
         let length = bytes.len();
         for Entry { name, pairs, kind } in &directory.entries {
             let (is_directory, is_ignored) = kind.nature();
