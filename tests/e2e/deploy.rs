@@ -1,6 +1,6 @@
 //! Getting the helper to run, on targets of every sort.
 
-use longreach_lab::{Lab, Run, ServerOptions};
+use longreach_lab::{Lab, Run, ServerOptions, claim_system};
 
 fn helper(lab: &Lab) -> String {
     lab.ctl("connect box --json").ok().last_json()["helper"].as_str().unwrap().to_owned()
@@ -172,9 +172,7 @@ fn old_builds_are_pruned_and_purge_removes_all_trace() {
 #[test]
 fn an_unsupported_system_is_named() {
     for system in ["FreeBSD amd64", "Linux riscv64"] {
-        let prepare = format!(
-            "printf '#!/bin/sh\\necho {system}\\n' >../uname; chmod +x ../uname; mount --bind ../uname $(command -v uname)"
-        );
+        let prepare = claim_system(system);
         let lab = Lab::with(&ServerOptions { prepare: &prepare, ..Default::default() });
         lab.ctl("stat box:").refuses("unsupported").says(system);
     }
@@ -184,7 +182,7 @@ fn an_unsupported_system_is_named() {
 fn each_cpu_gets_its_own_helper_or_the_way_to_one() {
     for (cpu, elf_machine) in [("x86_64", "3e"), ("aarch64", "b7")] {
         let lab = Lab::with(&ServerOptions {
-            prepare: &longreach_lab::claim_cpu(cpu),
+            prepare: &claim_system(&format!("Linux {cpu}")),
             ..Default::default()
         });
         if lab.ctl("--version").stdout.contains(&format!("helper: {cpu},")) {

@@ -21,7 +21,7 @@ pub use lab::{Lab, python_tool};
 pub use link::{Link, Shape};
 pub use process::{is_alive, open_descriptors, peak_memory, resident_memory, signal};
 pub use run::{Run, wait_until};
-pub use server::{PASSWORD, Server, ServerOptions, UID, claim_cpu, other_cpu};
+pub use server::{PASSWORD, Server, ServerOptions, UID, claim_system, other_cpu};
 pub use snapshot::{assert_same_tree, snapshot};
 pub use terminal::Terminal;
 pub use tmux::Tmux;

@@ -205,11 +205,11 @@ pub fn other_cpu() -> Option<String> {
     std::env::var("LONGREACH_LAB_CPU").ok()
 }
 
-/// A script for [`ServerOptions::prepare`], after which `uname` names `cpu`.
-pub fn claim_cpu(cpu: &str) -> String {
+/// A script for [`ServerOptions::prepare`], after which `uname` prints `system`.
+pub fn claim_system(system: &str) -> String {
     format!(
-        "printf '#!/bin/sh\\necho Linux {cpu}\\n' >../uname-{cpu}; chmod +x ../uname-{cpu}; \
-         mount --bind ../uname-{cpu} \"$(command -v uname)\""
+        "printf '#!/bin/sh\\necho {system}\\n' >'../uname {system}'; chmod +x '../uname {system}'; \
+         mount --bind '../uname {system}' \"$(command -v uname)\""
     )
 }
 
@@ -220,7 +220,7 @@ fn spawn(directory: &Path, port: u16, options: &ServerOptions) -> Child {
             "\"$(command -v sshd)\" -D -e -f \"$0/sshd_config\" -o ListenAddress=127.0.0.1:{port}"
         ),
     };
-    let disguise = other_cpu().map(|cpu| claim_cpu(&cpu)).unwrap_or_default();
+    let disguise = other_cpu().map(|cpu| claim_system(&format!("Linux {cpu}"))).unwrap_or_default();
     let script = format!(
         "PATH=$PATH:/usr/sbin\nmount --bind \"$0/passwd\" /etc/passwd\n{disguise}\n{}\n\
          exec setpriv --reuid {UID} --regid {UID} --clear-groups {server}",

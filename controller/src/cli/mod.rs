@@ -23,7 +23,7 @@ use crate::{Client, ClientBuilder, Code, Effect, Error};
 /// How long an interrupted change has to say what it did.
 const GRACE: Duration = Duration::from_millis(900);
 
-const PLACES: &str = "\
+const AFTER_HELP: &str = "\
 Examples:
   ctl copy app vps:app
   ctl search TODO vps:app
@@ -41,7 +41,7 @@ Exit status:
 
 /// Work on another Linux machine as if it were local
 #[derive(Parser)]
-#[command(name = "ctl", bin_name = "ctl", after_help = PLACES, max_term_width = 100, args_override_self = true)]
+#[command(name = "ctl", bin_name = "ctl", after_help = AFTER_HELP, max_term_width = 100, args_override_self = true)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,

@@ -4,8 +4,7 @@ use anstyle::Style;
 use serde_json::{Value, json};
 
 use super::change_view::{print_diff, set_diff};
-use super::copy::note_missing_colons;
-use super::{Context, Failure, Outcome, Status, place_or_here};
+use super::{Context, Failure, Outcome, Status, note_missing_colons, place_or_here};
 use crate::cli::output::{Output, set_text, word};
 use crate::{Hunk, HunkKind};
 

@@ -1,7 +1,7 @@
 use std::ffi::OsString;
 
 use super::transfer_view::View;
-use super::{Context, Failure, Outcome, places};
+use super::{Context, Failure, Outcome, note_missing_colons, places};
 use crate::{CopyOptions, Error, Filter, Place};
 
 /// Copy files and trees between any two machines
@@ -58,28 +58,6 @@ impl Ends {
                 .into()),
         }
     }
-}
-
-/// Points out a target's name that is about to be taken for a local path which does not exist.
-pub(super) fn note_missing_colons<'a>(
-    texts: impl IntoIterator<Item = &'a OsString>,
-    Context { client, output, .. }: &mut Context,
-) -> Result<(), Failure> {
-    if client.options().at.is_some() || client.options().is_agent {
-        return Ok(());
-    }
-    for name in texts.into_iter().filter_map(|text| text.to_str()) {
-        if !name.contains([':', '/'])
-            && std::fs::symlink_metadata(name).is_err()
-            && client.targets().is_ok_and(|all| all.iter().any(|target| target.name == name))
-        {
-            output.tell(
-                "note",
-                &format!("`{name}` is a path on this machine; the target is `{name}:`"),
-            )?;
-        }
-    }
-    Ok(())
 }
 
 #[derive(clap::Args)]

@@ -3,9 +3,8 @@ use std::os::unix::ffi::OsStrExt;
 
 use anstyle::{AnsiColor, Style};
 
-use super::copy::note_missing_colons;
 use super::stat::{entry_json, time};
-use super::{Context, Failure, Outcome, Status, place_or_here, places};
+use super::{Context, Failure, Outcome, Status, note_missing_colons, places_or_here};
 use crate::cli::output::Output;
 use crate::{DirEntry, Kind, ListItem, Place};
 
@@ -33,11 +32,7 @@ pub(in crate::cli) struct List {
 impl List {
     pub(super) async fn run(self, context: &mut Context) -> Outcome {
         note_missing_colons(&self.places, context)?;
-        let mut places = places(&self.places)?;
-        if places.is_empty() {
-            places.push(place_or_here(None)?);
-        }
-        for place in &places {
+        for place in &places_or_here(&self.places)? {
             self.list(place, context).await?;
         }
         Ok(Status::Done)

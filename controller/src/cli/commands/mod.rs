@@ -183,6 +183,33 @@ fn place_or_here(text: Option<&OsString>) -> Result<Place, Error> {
     text.map_or(Ok(Place::new(Form::Plain, Vec::new())), Place::parse)
 }
 
+/// Likewise for a command that takes several.
+fn places_or_here(texts: &[OsString]) -> Result<Vec<Place>, Error> {
+    if texts.is_empty() { Ok(vec![place_or_here(None)?]) } else { places(texts) }
+}
+
+/// Points out a target's name that is about to be taken for a local path which does not exist.
+fn note_missing_colons<'a>(
+    texts: impl IntoIterator<Item = &'a OsString>,
+    Context { client, output, .. }: &mut Context,
+) -> Result<(), Failure> {
+    if client.options().at.is_some() || client.options().is_agent {
+        return Ok(());
+    }
+    for name in texts.into_iter().filter_map(|text| text.to_str()) {
+        if !name.contains([':', '/'])
+            && std::fs::symlink_metadata(name).is_err()
+            && client.targets().is_ok_and(|all| all.iter().any(|target| target.name == name))
+        {
+            output.tell(
+                "note",
+                &format!("`{name}` is a path on this machine; the target is `{name}:`"),
+            )?;
+        }
+    }
+    Ok(())
+}
+
 /// An argument that names a target, where the colon is optional. Without one, that of `--at`.
 fn target(text: Option<&OsString>) -> Result<Place, Error> {
     let Some(text) = text else { return Place::parse(".") };

@@ -6,8 +6,8 @@ use std::ffi::OsString;
 use printer::Printer;
 
 use super::change_view::{self, Detail};
-use super::copy::{FilterArguments, note_missing_colons};
-use super::{Context, Failure, Outcome, Status, place_or_here, places, process_view};
+use super::copy::FilterArguments;
+use super::{Context, Failure, Outcome, Status, note_missing_colons, places_or_here, process_view};
 use crate::cli::output::{self, Output, plural};
 use crate::{
     Case, Client, Error, Filter, Place, Query, ReplaceOptions, Report, SearchOptions,
@@ -162,10 +162,7 @@ impl Search {
                 .into());
         }
         note_missing_colons(&self.words, context)?;
-        let mut places = places(&self.words)?;
-        if places.is_empty() {
-            places.push(place_or_here(None)?);
-        }
+        let places = places_or_here(&self.words)?;
         if let Some(replacement) = self.replace.take() {
             let options =
                 ReplaceOptions { write: self.write, search: self.options(false), selection: None };
