@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use longreach::{
-    Case, Client, Filter, Query, Report, SearchItem, SearchOptions, SearchSummary, parse_query,
+    Case, Client, Filter, Report, SearchItem, SearchOptions, SearchSummary, parse_query,
 };
 use longreach_lab::{Lab, ServerOptions, wait_until};
 
@@ -21,6 +21,12 @@ impl Searcher {
         Self { client: lab.client().at("box").unwrap().build(), runtime }
     }
 
+    fn helper_pid(&self) -> u32 {
+        // With a connection open, `connect` makes no login of its own.
+        self.runtime.block_on(self.client.stat(&"box:".parse().unwrap())).unwrap();
+        self.runtime.block_on(self.client.connect(&"box:".parse().unwrap())).unwrap().pid
+    }
+
     /// Sorted lines in the form of `ctl` and ripgrep.
     fn search(
         &self,
@@ -29,8 +35,7 @@ impl Searcher {
         options: &SearchOptions,
     ) -> (Vec<String>, SearchSummary) {
         let query = parse_query(query).unwrap();
-        let names = options.report == Report::Name
-            || matches!(query, Query::FileGlob(_) | Query::FileFuzzy(_));
+        let names = options.report == Report::Name || query.is_for_names();
         let (mut search, mut file, mut lines) = (
             self.client.search(&query, &[place.parse().unwrap()], options),
             String::new(),
@@ -218,6 +223,96 @@ fn most_watches_are_left_to_others() {
     assert_eq!(searcher.finds("t", &["t/a/b/three"]).files_ruled_out, 2);
 }
 
+#[test]
+fn a_large_change_is_listed_after_the_search_and_not_by_it() {
+    let lab = Lab::default();
+    let searcher = Searcher::new(&lab);
+    lab.remote.sh(&format!(
+        "{TREE}; for name in 1 2 3; do mkdir -p new/$name; (cd new/$name; seq 3000 | xargs touch); done"
+    ));
+    searcher.warm("t", 0);
+    // The link is in what the search does not get to list.
+    lab.remote.sh("mv new t; ln t/one t/new/3/link; echo needle >t/new/3/link");
+    assert_eq!(searcher.finds("t", &["t/new/3/link", "t/one"]).files_ruled_out, 0);
+    searcher.warm("t", 2);
+    searcher.finds("t", &["t/new/3/link", "t/one"]);
+
+    let names = || searcher.search("files:2999*", "t", &SearchOptions::default());
+    assert_eq!(names().1.files_ruled_out, 9002);
+    lab.remote.sh("echo 3/2999 >t/new/.ignore");
+    let (found, summary) = names();
+    assert_eq!((found.join(" "), summary.files_ruled_out), ("t/new/1/2999 t/new/2/2999".into(), 0));
+    wait_until("it has been listed", || names().1.files_ruled_out > 0);
+    assert_eq!(names().0, found);
+}
+
+#[test]
+fn what_does_not_fit_the_control_groups_memory_is_read() {
+    let ruled_out_under = |limit: u64, expected| {
+        // The files of both versions, at the root, which is above every group.
+        let prepare = &format!(
+            "mount -t tmpfs none /sys/fs/cgroup; (cd /sys/fs/cgroup; mkdir memory
+            echo {limit} | tee memory.max >memory/memory.limit_in_bytes
+            printf 'anon 0\ntotal_rss 0\n' | tee memory.stat >memory/memory.stat)"
+        );
+        let lab = Lab::with(&ServerOptions { prepare, ..Default::default() });
+        let searcher = Searcher::new(&lab);
+        lab.remote.sh(TREE);
+        // It comes last, and its filter in a block of 2 MiB.
+        let mut random = fastrand::Rng::with_seed(9);
+        let text: String = (0..60_000).map(|_| random.alphanumeric()).collect();
+        lab.remote.sh(&format!("echo {text} >t/wide"));
+        searcher.warm("t", 5 - expected);
+        wait_until_idle(searcher.helper_pid());
+        let summary = searcher.search("nowhere to be found", "t", &SearchOptions::default()).1;
+        assert_eq!(summary.files_ruled_out, expected);
+        lab.remote.sh("echo needle | tee -a t/wide >t/one");
+        searcher.finds("t", &["t/one", "t/wide"]);
+    };
+    ruled_out_under(64 << 20, 5);
+    ruled_out_under(4 << 20, 4);
+}
+
+/// Each of a process's threads that has the lowest priority: whether it sleeps, and how often it has run.
+fn background_threads(pid: u32) -> Vec<(bool, String)> {
+    let describe = |thread: std::fs::DirEntry| {
+        let read = |name| std::fs::read_to_string(thread.path().join(name)).ok();
+        let (stat, status) = (read("stat")?, read("status")?);
+        let fields: Vec<_> = stat.rsplit_once(") ")?.1.split(' ').collect();
+        let switches = status.lines().filter(|line| line.contains("ctxt_switches")).collect();
+        (fields[16] == "19").then(|| (fields[0] == "S", switches))
+    };
+    std::fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten().filter_map(describe).collect()
+}
+
+fn wait_until_idle(pid: u32) -> Vec<(bool, String)> {
+    let mut seen = Vec::new();
+    wait_until("the index's thread sleeps", || {
+        let earlier = std::mem::replace(&mut seen, background_threads(pid));
+        seen == earlier && matches!(seen[..], [(true, _)])
+    });
+    seen
+}
+
+#[test]
+fn an_index_comes_with_the_second_search_and_costs_nothing_between_searches() {
+    let lab = Lab::default();
+    let searcher = Searcher::new(&lab);
+    lab.remote.sh(TREE);
+    let (pid, files) = (searcher.helper_pid(), || lab.remote.sh("find . $TMPDIR -type f"));
+    let before = files();
+    searcher.finds("t", &[]);
+    searcher.search("needle", "t", &SearchOptions { no_index: true, ..Default::default() });
+    assert_eq!(background_threads(pid), []);
+
+    searcher.warm("t", 0);
+    assert_eq!(files(), before);
+    let idle = wait_until_idle(pid);
+    lab.remote.sh("echo needle >t/one; mv t/a t/moved; sleep 1");
+    assert_eq!(background_threads(pid), idle);
+    searcher.finds("t", &["t/one"]);
+}
+
 const STEPS: u32 = 500;
 const NAMES: [&str; 5] = ["a", "b.rs", "c.txt", ".h", "Dee"];
 const WORDS: [&str; 9] = [
@@ -231,6 +326,8 @@ const WORDS: [&str; 9] = [
     "écoles",
     "ÉCOLES",
 ];
+const GLOBS: [&str; 10] =
+    ["*.RS", "d*", "**/a/*.txt", "de?", "*.{rs,txt}", "?.rs", "*.t*", "/a", "a/**", "*e"];
 const RULES: [&str; 8] = ["a", "/a", "*.rs", "!b.rs", "a/c.txt", "**/Dee/a", "!.h", "Dee/"];
 
 fn pick<'a>(random: &mut fastrand::Rng, choices: &[&'a str]) -> &'a str {
@@ -294,13 +391,7 @@ fn random_queries_among_random_changes_equal_a_plain_scan_and_ripgrep() {
             7 => regex(format!("(needle|stack_|[ké])(top|s?|elvin|[cC]oles) ({word}|x)")),
             3 => (format!("bool:{word} OR NOT {other}"), None),
             4 => (format!("bool:{word} AND {other}"), None),
-            5 => (
-                format!(
-                    "files:{}",
-                    pick(&mut random, &["*.RS", "d*", "**/a/*.txt", "dee", "*.{rs,txt}"])
-                ),
-                None,
-            ),
+            5 => (format!("files:{}", pick(&mut random, &GLOBS)), None),
             6 => ("files:".into(), Some("--files".into())),
             _ => (word.into(), Some(format!("-F {word}"))),
         };

@@ -45,16 +45,14 @@ impl Handle for Search {
         #[cfg(target_os = "linux")]
         let consultation = (!options.no_index).then(|| context.account.indexes.consult(&self));
         let mut walk = Walk::new(&self.roots, options, &results)?;
-        if matches!(self.query, Query::FileGlob(_) | Query::FileFuzzy(_)) {
+        if self.query.is_for_names() {
             walk.files_per_thread = 4096;
         }
         #[cfg(target_os = "linux")]
         let walk = Walk { shortlister: consultation.as_ref().map(|one| one as _), ..walk };
         let search = || match &self.query {
             Query::Literal(text) => content::search(&walk, &pattern::literal(text, options)?),
-            Query::Regex(regex) => {
-                content::search(&walk, &walk.look_ahead_during(|| pattern::regex(regex, options))?)
-            }
+            Query::Regex(regex) => content::search(&walk, &pattern::regex(regex, options)?),
             Query::Boolean(steps) => content::search(&walk, &BooleanMatcher::new(steps, options)?),
             Query::FileGlob(glob) => names::by_glob(&walk, glob),
             Query::FileFuzzy(text) => names::by_likeness(&walk, text),

@@ -34,6 +34,11 @@ impl Query {
     /// How deep its parentheses or braces can be nested.
     pub const MAX_NESTING: usize = 100;
 
+    /// Whether it looks only at the names of files.
+    pub fn is_for_names(&self) -> bool {
+        matches!(self, Self::FileGlob(_) | Self::FileFuzzy(_))
+    }
+
     /// Refuses a query or a glob of `length` bytes, if that is too many.
     #[doc(hidden)]
     pub fn check_length(length: usize) -> Result<(), Error> {

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::Read;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, SyncSender};
@@ -17,15 +17,19 @@ use procfs::process::{MMPermissions, all_processes};
 
 use super::Subject;
 use super::allowance::Pools;
+use super::directory::{Content, Stamp};
 use super::filters::{Filter, GRAM};
 use super::needs::ODD_CASES;
-use super::tree::{Content, Stamp, Tree};
+use super::tree::Tree;
 
 /// An index that no search has asked for in this long is given up.
 const LIFETIME: Duration = Duration::from_secs(30 * 60);
 
 /// A search does without an index that is busy for longer.
 const PATIENCE: Duration = Duration::from_millis(50);
+
+/// How many entries any search may list to bring the index up to date, which takes milliseconds.
+const EFFORT: usize = 4096;
 
 /// After a search, every file is looked at for changes that have no event, if that was this long ago.
 const CHECK_DUE: Duration = Duration::from_secs(5);
@@ -45,7 +49,7 @@ pub(super) struct Index {
 
 #[derive(Default)]
 struct Shared {
-    /// `None` until it has been listed, and again once it cannot be vouched for.
+    /// `None` while it is being listed, and once it cannot be vouched for.
     tree: Mutex<Option<Tree>>,
     /// Searches of names alone need no file to be read.
     reads_content: AtomicBool,
@@ -67,22 +71,26 @@ impl Index {
         self.wakeups.try_send(()).ok();
     }
 
-    /// Whether it is yet to be listed, or to be listed anew.
-    pub(super) fn is_empty(&self) -> bool {
-        self.shared.tree.try_lock().is_some_and(|tree| tree.is_none())
+    /// Whether it is yet to be listed, in whole or in part.
+    pub(super) fn is_behind(&self) -> bool {
+        self.shared
+            .tree
+            .try_lock()
+            .is_some_and(|tree| tree.as_ref().is_none_or(|tree| tree.is_behind))
     }
 
     pub(super) fn has_retired(&self) -> bool {
         self.thread.is_finished()
     }
 
-    /// The tree, with every change that has ended.
-    pub(super) fn current(&self) -> Option<MappedMutexGuard<'_, Tree>> {
+    /// The tree, with every change that has ended, unless doing without it is faster.
+    pub(super) fn current(&self, reads_content: bool) -> Option<MappedMutexGuard<'_, Tree>> {
         let mut guard = self.shared.tree.try_lock_for(PATIENCE)?;
         // It is only put back once it is whole again, which holds for a panic too.
-        let mut tree = guard.take()?;
-        tree.catch_up()?;
-        Some(MutexGuard::map(guard, |place| place.insert(tree)))
+        let mut tree = guard.take_if(|tree| !tree.is_behind)?;
+        // Listing it all again takes longer than a plain walk, but less than reading the files.
+        tree.catch_up(EFFORT + if reads_content { 2 * tree.catalog.files() } else { 0 })?;
+        Some(MutexGuard::map(guard, |place| place.insert(tree))).filter(|tree| !tree.is_behind)
     }
 }
 
@@ -97,6 +105,12 @@ impl Shared {
         // On Linux, that is for this thread alone.
         rustix::process::nice(19).ok();
         while woken.recv_timeout(LIFETIME).is_ok() && !self.is_dropped.load(Relaxed) {
+            let behind = self.tree.lock().take_if(|tree| tree.is_behind);
+            if let Some(mut tree) = behind
+                && tree.catch_up(usize::MAX).is_some()
+            {
+                *self.tree.lock() = Some(tree);
+            }
             match self.with_tree(|tree| tree.is_in_doubt(CHECK_DUE)) {
                 None => {
                     let tree = Tree::new(subject, pools);
@@ -105,8 +119,10 @@ impl Shared {
                 Some(true) => _ = self.check(&subject.root),
                 Some(false) => {}
             }
+            self.renew_catalog();
             if self.reads_content.load(Relaxed) {
                 self.read_unread(&subject.root);
+                self.renew_catalog();
             }
         }
         let tree = self.tree.lock().take();
@@ -117,16 +133,8 @@ impl Shared {
         self.tree.lock().as_mut().map(work)
     }
 
-    /// The way to each file of which `choose` makes something, with that.
-    fn gather<T>(
-        tree: &mut Tree,
-        mut choose: impl FnMut(&mut Content) -> Option<T>,
-    ) -> Vec<(PathBuf, T)> {
-        let mut files = Vec::new();
-        tree.root.each_file(&mut PathBuf::new(), &mut |way, name, content| {
-            files.extend(choose(content).map(|chosen| (way.join(name), chosen)))
-        });
-        files
+    fn renew_catalog(&self) {
+        self.with_tree(|tree| tree.catalog.renew_if_due(&mut tree.root));
     }
 
     fn read_unread(&self, root: &Path) -> Option<()> {
@@ -135,7 +143,7 @@ impl Shared {
                 matches!(content, Content::Unread).then(|| *content = Content::Reading)
             };
             tree.store.linked.clear();
-            std::mem::take(&mut tree.store.has_unread).then(|| Self::gather(tree, claim))
+            std::mem::take(&mut tree.store.has_unread).then(|| tree.root.gather(claim))
         })??;
         let (mapped, mut buffer) = (mapped_inodes(), Vec::new());
         for (way, ()) in files.into_iter().take_while(|_| !self.is_dropped.load(Relaxed)) {
@@ -167,16 +175,13 @@ impl Shared {
                 None
             }
         };
-        let (start, mut files) =
-            (Instant::now(), self.with_tree(|tree| Self::gather(tree, stamp))?);
+        let (start, mut files) = (Instant::now(), self.with_tree(|tree| tree.root.gather(stamp))?);
         let mapped = mapped_inodes();
         files.retain(|(way, (stamp, has_filter))| {
             (*has_filter && mapped.contains(&stamp.inode)) || !stamp.fits(&root.join(way))
         });
         self.with_tree(|tree| {
-            files.iter().for_each(|(way, _)| {
-                tree.file(way).into_iter().for_each(|(content, store)| store.forget(content))
-            });
+            files.iter().for_each(|(way, _)| tree.forget(way));
             tree.checked = start;
         })
     }

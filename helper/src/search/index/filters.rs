@@ -68,6 +68,11 @@ impl Filter {
 #[derive(Clone, Copy)]
 pub(super) struct Slot(u32);
 
+impl Slot {
+    /// For a file without a filter, which passes every test.
+    pub(super) const NONE: Self = Self(u32::MAX);
+}
+
 struct Group {
     words: Box<[u64]>,
     /// The lanes that have ever had a filter.
@@ -144,6 +149,9 @@ pub(super) struct Verdicts(Vec<u64>);
 impl Verdicts {
     #[inline(always)]
     pub(super) fn passes(&self, Slot(slot): Slot) -> bool {
-        self.0[slot as usize / 64] >> (slot % 64) & 1 != 0
+        match self.0.get(slot as usize / 64) {
+            Some(lanes) => lanes >> (slot % 64) & 1 != 0,
+            None => true,
+        }
     }
 }

@@ -8,8 +8,10 @@ use foldhash::HashSet;
 use ignore::IncrementalIgnore;
 use rustix::fs::inotify::{self, WatchFlags};
 
-use super::tree::{Content, Directory, Entry, Kind, Stale, Store};
-use super::{Subject, mounts, needs, rules};
+use super::catalog::Catalog;
+use super::directory::{Content, Directory, Entry, Kind, Stale};
+use super::tree::Store;
+use super::{Subject, mounts, rules};
 use crate::search::walk::walker;
 
 /// All work on a tree recurses.
@@ -38,11 +40,28 @@ pub(super) struct Lister<'a> {
     minds_links: bool,
     /// The inodes of the new names that are hard links.
     pub(super) linked: HashSet<u64>,
+    /// How many more entries it may list.
+    effort: usize,
+    /// Whether it has left anything stale for want of that.
+    pub(super) has_given_up: bool,
 }
 
 impl<'a> Lister<'a> {
-    pub(super) fn new(subject: &'a Subject, store: &'a mut Store, minds_links: bool) -> Self {
-        Self { subject, store, matcher: None, minds_links, linked: HashSet::default() }
+    pub(super) fn new(
+        subject: &'a Subject,
+        store: &'a mut Store,
+        minds_links: bool,
+        effort: usize,
+    ) -> Self {
+        Self {
+            subject,
+            store,
+            matcher: None,
+            minds_links,
+            linked: HashSet::default(),
+            effort,
+            has_given_up: false,
+        }
     }
 
     fn path(&self, way: &Path) -> PathBuf {
@@ -78,6 +97,7 @@ impl<'a> Lister<'a> {
             rules: None,
             has_silent_rules: false,
             weight: 0,
+            span: None,
         };
         if self.refresh(&mut directory, way, Stale::Nothing).is_none() {
             self.store.discard(Kind::Directory(Box::new(directory)));
@@ -96,6 +116,13 @@ impl<'a> Lister<'a> {
         if !directory.needs_visit && inherited == Stale::Nothing {
             return Some(());
         }
+        if self.effort == 0 {
+            if inherited == Stale::AllBelow {
+                directory.stale = inherited;
+            }
+            (directory.needs_visit, self.has_given_up) = (true, true);
+            return Some(());
+        }
         let mut stale = std::mem::replace(&mut directory.stale, Stale::Nothing).max(inherited);
         let known =
             directory.rules.filter(|_| directory.has_silent_rules || inherited == Stale::Rules);
@@ -103,14 +130,18 @@ impl<'a> Lister<'a> {
             stale = Stale::AllBelow;
         }
         if stale >= Stale::Names {
+            directory.span = None;
             self.list(directory, way, stale)?;
         }
         let passed_on = if stale == Stale::AllBelow { stale } else { inherited };
         directory.needs_visit = directory.has_silent_rules;
-        for Entry { name, kind, .. } in &mut directory.entries {
+        for Entry { name, kind } in &mut directory.entries {
             match kind {
                 Kind::Directory(inner) if inner.needs_visit || passed_on != Stale::Nothing => {
                     let refreshed = self.refresh(inner, &way.join(&**name), passed_on);
+                    if refreshed.is_none() || inner.span.is_none() {
+                        directory.span = None;
+                    }
                     if refreshed.is_none() {
                         self.store.discard(std::mem::replace(kind, Kind::Unwatched));
                     }
@@ -144,7 +175,8 @@ impl<'a> Lister<'a> {
                 has_silent_rules |= name == ".git" || self.is_silent(&entry);
             }
             if kind.is_dir() || kind.is_file() {
-                weigh(self.store, size_of::<Entry>() + name.len() + OVERHEAD)?;
+                let own = size_of::<Entry>() + name.len() + OVERHEAD;
+                weigh(self.store, own + Catalog::weight(name.len()))?;
                 found.push((name.into_boxed_os_str(), kind.is_dir()));
             }
         }
@@ -152,6 +184,7 @@ impl<'a> Lister<'a> {
             directory.rules = has_rules.then(|| rules::fingerprint(&path));
         }
         directory.has_silent_rules = has_silent_rules;
+        self.effort = self.effort.saturating_sub(1 + found.len());
         found.sort_unstable();
 
         let mut earlier =
@@ -164,11 +197,7 @@ impl<'a> Lister<'a> {
             }
             let known = earlier.next_if(|entry| entry.name == name).map(|entry| entry.kind);
             let kind = self.classify(&way.join(&*name), is_directory, known, stale);
-            directory.entries.push(Entry {
-                pairs: needs::pairs(name.as_encoded_bytes()),
-                name,
-                kind,
-            });
+            directory.entries.push(Entry { name, kind });
         }
         earlier.for_each(|gone| self.store.discard(gone.kind));
         Some(())
@@ -188,11 +217,7 @@ impl<'a> Lister<'a> {
         stale: Stale,
     ) -> Kind {
         let was = known.as_ref().map(Kind::nature);
-        let is_new = !matches!(
-            known,
-            Some(Kind::File(Content::Read(..) | Content::Reading) | Kind::IgnoredFile)
-        );
-        if self.minds_links && is_new && !is_directory {
+        if self.minds_links && !is_directory && !known.as_ref().is_some_and(Kind::is_familiar) {
             self.linked.extend(
                 self.path(way)
                     .symlink_metadata()

@@ -3,6 +3,9 @@
 
 mod allowance;
 mod builder;
+mod catalog;
+mod directory;
+mod events;
 mod filters;
 mod listing;
 mod mounts;
@@ -112,7 +115,7 @@ impl Indexes {
         let State { indexes, searched } = &mut *self.state.lock();
         let around = indexes.iter().filter(|(index, _)| index.subject.way_to(&subject).is_some());
         around
-            .filter(|(index, _)| index.is_empty())
+            .filter(|(index, _)| index.is_behind())
             .for_each(|(index, _)| index.wake(reads_content));
         if searched.contains(&subject) && indexes.iter().all(|(index, _)| index.subject != subject)
         {
@@ -138,7 +141,12 @@ impl Shortlister for Consultation<'_> {
             .into_iter()
             .find_map(|index| {
                 let way = index.subject.way_to(&subject)?;
-                let selection = index.current()?.select(way, directory, &self.needs, admits)?;
+                let selection = index.current(self.needs.reads_content())?.select(
+                    way,
+                    directory,
+                    &self.needs,
+                    admits,
+                )?;
                 Some((selection.settle(), index.clone()))
             })
             .unzip();
@@ -151,10 +159,10 @@ impl Drop for Consultation<'_> {
     fn drop(&mut self) {
         for (subject, index) in self.asked.get_mut().drain(..) {
             let Some(index) = index else {
-                self.indexes.note_plain_search(subject, self.needs.reads_content);
+                self.indexes.note_plain_search(subject, self.needs.reads_content());
                 continue;
             };
-            index.wake(self.needs.reads_content);
+            index.wake(self.needs.reads_content());
             let indexes = &mut self.indexes.state.lock().indexes;
             indexes
                 .iter_mut()

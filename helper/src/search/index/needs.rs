@@ -1,6 +1,7 @@
 //! What a file must have for a search to find anything in it.
 
 use longreach_protocol::ops::{BooleanStep, Case, Query, Search};
+use memchr::memmem::Finder;
 use regex_syntax::ParserBuilder;
 use regex_syntax::hir::{Class, Hir, HirKind};
 
@@ -28,16 +29,23 @@ pub(super) enum Need {
 
 const NOTHING: Need = Need::All(Vec::new());
 
-pub(super) struct Needs {
-    pub(super) content: Need,
-    pub(super) name: NamePart,
-    pub(super) reads_content: bool,
+pub(super) enum Needs {
+    /// This text in its name, as the catalog spells that.
+    Name(Box<Finder<'static>>),
+    Content(Need),
 }
 
 impl Needs {
+    pub(super) fn reads_content(&self) -> bool {
+        matches!(self, Self::Content(_))
+    }
+
     pub(super) fn of(Search { query, options, sieves, .. }: &Search) -> Self {
+        let name = |glob| {
+            Self::Name(Finder::new(&part_of_name(glob).to_ascii_lowercase()).into_owned().into())
+        };
         let literal = |text: &str| of_regex(&regex_syntax::escape(text), options.case);
-        let content = match query {
+        Self::Content(match query {
             Query::Literal(text) => literal(text),
             Query::Regex(pattern) => of_regex(pattern, options.case),
             Query::Boolean(steps) => of_steps(steps, literal).unwrap_or(NOTHING),
@@ -54,14 +62,9 @@ impl Needs {
                 }
                 Need::Any(each)
             }
-            Query::FileGlob(_) | Query::FileFuzzy(_) => NOTHING,
-        };
-        let name = if let Query::FileGlob(glob) = query { part_of_name(glob) } else { "" };
-        Self {
-            content,
-            name: NamePart { pairs: pairs(name.as_bytes()), text: name.into() },
-            reads_content: !matches!(query, Query::FileGlob(_) | Query::FileFuzzy(_)),
-        }
+            Query::FileGlob(glob) => return name(glob),
+            Query::FileFuzzy(_) => return name("*"),
+        })
     }
 }
 
@@ -181,31 +184,9 @@ fn product(starts: &Spellings, ends: &Spellings) -> Option<Spellings> {
     (starts.len() * ends.len() <= MAX_SPELLINGS).then(|| joined.collect())
 }
 
-/// Text that a file's name must have in it, in either case.
-pub(super) struct NamePart {
-    text: String,
-    pairs: u64,
-}
-
-impl NamePart {
-    /// The name's [`pairs`] mostly spare reading it, which is a cache miss.
-    #[inline(always)]
-    pub(super) fn is_in(&self, name: &[u8], pairs: u64) -> bool {
-        let text = self.text.as_bytes();
-        text.is_empty()
-            || (pairs & self.pairs == self.pairs
-                && name.windows(text.len()).any(|part| part.eq_ignore_ascii_case(text)))
-    }
-}
-
-/// A bit for each pair of neighbours in a name, in either case.
-pub(super) fn pairs(name: &[u8]) -> u64 {
-    name.array_windows().fold(0, |bits, [one, other]| bits | 1 << (hash([*one, *other, 0, 0]) % 64))
-}
-
-/// The longest text that the name of each file that matches `glob` has in it.
-fn part_of_name(glob: &str) -> &str {
+/// The longest text that the name of each file that matches `glob` has in it, with a slash for its start or end.
+fn part_of_name(glob: &str) -> String {
     let is_simple = !glob.contains(['[', '{', '\\', '!']);
-    let last = glob.trim_end().rsplit('/').next().filter(|_| is_simple).unwrap_or_default();
-    last.split(['*', '?']).max_by_key(|part| part.len()).unwrap_or_default()
+    let name = glob.trim_end().rsplit('/').next().filter(|_| is_simple).unwrap_or("*");
+    format!("/{name}/").split(['*', '?']).max_by_key(|part| part.len()).unwrap_or_default().into()
 }

@@ -4,9 +4,10 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::filters::Verdicts;
-use super::needs::{NamePart, Needs};
-use super::tree::{CHECK_OVERDUE, Content, Directory, Entry, Kind, Stamp, Tree};
+use super::catalog::{Screen, Test};
+use super::directory::{Content, Directory, Entry, Kind, Stamp};
+use super::needs::Needs;
+use super::tree::{CHECK_OVERDUE, Tree};
 use crate::parallel;
 use crate::search::walk::{Admits, Shortlist};
 
@@ -40,19 +41,20 @@ impl Selection {
 impl Tree {
     /// For the directory at `way`, which the search spells as `directory`. `None` if that is not watched.
     pub(super) fn select(
-        &mut self,
+        &self,
         way: &Path,
         directory: &Path,
         needs: &Needs,
         admits: Option<Admits>,
     ) -> Option<Selection> {
-        let is_in_doubt = self.is_in_doubt(CHECK_OVERDUE);
         let start = self.root.below(way).filter(|_| self.outside.hold_for(way))?;
-        let verdicts = self.store.filters.test(&needs.content);
+        let test = match needs {
+            Needs::Name(part) => Test::Name(part),
+            Needs::Content(need) => Test::Content(self.store.filters.test(need)),
+        };
         let mut picker = Picker {
-            verdicts,
-            name: &needs.name,
-            is_in_doubt,
+            screen: Screen::new(&self.catalog, test),
+            is_in_doubt: needs.reads_content() && self.is_in_doubt(CHECK_OVERDUE),
             admits,
             selection: Selection::default(),
         };
@@ -64,8 +66,7 @@ impl Tree {
 }
 
 struct Picker<'a> {
-    verdicts: Verdicts,
-    name: &'a NamePart,
+    screen: Screen<'a>,
     is_in_doubt: bool,
     admits: Option<Admits<'a>>,
     selection: Selection,
@@ -73,20 +74,24 @@ struct Picker<'a> {
 
 impl Picker<'_> {
     fn pick(&mut self, directory: &Directory, bytes: &mut Vec<u8>) {
-        // Going from directory to directory is mostly cache misses. Here, those of siblings overlap.
-        for entry in &directory.entries {
-            if let Kind::Directory(inner) = &entry.kind {
-                std::hint::black_box(inner.entries.first().map(|first| first.pairs));
-            }
+        if let Some(span) = &directory.span
+            && !(self.is_in_doubt
+                || span.has_unwatched
+                || (span.has_ignored && self.admits.is_some()))
+            && !self.screen.passes_any(span)
+        {
+            self.selection.shortlist.ruled_out += span.slots.len() as u64;
+            return;
         }
         let length = bytes.len();
-        for Entry { name, pairs, kind } in &directory.entries {
+        for Entry { name, kind } in &directory.entries {
             let (is_directory, is_ignored) = kind.nature();
-            let (may_match, doubt) = match kind {
-                Kind::File(Content::Read(stamp, Some(slot))) if !self.verdicts.passes(*slot) => {
-                    (false, self.is_in_doubt.then_some(*stamp))
+            let may_match = is_directory || self.screen.passes(name, kind);
+            let doubt = match kind {
+                Kind::File(Content::Read(stamp, _)) if self.is_in_doubt && !may_match => {
+                    Some(*stamp)
                 }
-                _ => (is_directory || self.name.is_in(name.as_bytes(), *pairs), None),
+                _ => None,
             };
             // Most entries end here, before their paths are put together or matched against globs.
             if (!may_match && doubt.is_none()) || (is_ignored && self.admits.is_none()) {

@@ -1,24 +1,21 @@
-//! The names in a tree, and the events that outdate them.
+//! A tree that is watched, and how it is brought up to date.
 
-use std::ffi::OsStr;
-use std::hash::BuildHasher;
-use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use foldhash::{HashMap, HashSet};
-use nix::unistd::{AccessFlags, access};
-use rustix::fs::inotify::{self, CreateFlags, ReadFlags};
+use rustix::fs::inotify::{self, CreateFlags};
 
 use super::Subject;
 use super::allowance::{Allowance, Pools};
-use super::filters::{Filters, Slot};
+use super::catalog::Catalog;
+use super::directory::{Content, Directory, Kind, Stale};
+use super::filters::Filters;
 use super::listing::Lister;
 use super::mounts::Mounts;
-use super::rules::{self, Outside};
+use super::rules::Outside;
 
 /// No change that lacks an event stays unseen for longer.
 pub(super) const CHECK_OVERDUE: Duration = Duration::from_secs(60);
@@ -27,17 +24,18 @@ pub(super) struct Tree {
     pub(super) subject: Subject,
     pub(super) root: Directory,
     pub(super) store: Store,
+    pub(super) catalog: Catalog,
     pub(super) outside: Outside,
     /// The root's device and inode.
     identity: (u64, u64),
     /// When the latest look at every file began.
     pub(super) checked: Instant,
     /// When an event last told of a write that may have been to a file under another name.
-    doubted: Option<Instant>,
-    /// The renames of such names whose other half has not come. It never does for one that has left the tree.
-    departed: HashSet<u32>,
-    /// When all ignore files were last read.
-    rules_checked: Instant,
+    pub(super) doubted: Option<Instant>,
+    /// When all ignore files were last read. `None` if they have to be.
+    rules_checked: Option<Instant>,
+    /// Whether more had to be listed than the latest search could afford. It is of no use until that is done.
+    pub(super) is_behind: bool,
 }
 
 /// What a tree's entries hold a part of.
@@ -52,89 +50,6 @@ pub(super) struct Store {
     pub(super) has_unread: bool,
     /// The inodes that have got a hard link while files are being read.
     pub(super) linked: HashSet<u64>,
-}
-
-pub(super) struct Directory {
-    pub(super) watch: i32,
-    /// Sorted by name.
-    pub(super) entries: Vec<Entry>,
-    pub(super) stale: Stale,
-    /// Whether it or a directory below it is stale, or has silent rules.
-    pub(super) needs_visit: bool,
-    /// The fingerprint of its ignore rules, if it has any.
-    pub(super) rules: Option<u64>,
-    /// Whether they can change without an event.
-    pub(super) has_silent_rules: bool,
-    /// What it has taken of the memory, without its subdirectories and filters.
-    pub(super) weight: usize,
-}
-
-/// How much has to be listed again.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Stale {
-    Nothing,
-    /// Nothing, unless a look at any ignore file below says otherwise.
-    Rules,
-    Names,
-    /// The rules or the permissions may have changed.
-    AllBelow,
-}
-
-pub(super) struct Entry {
-    pub(super) name: Box<OsStr>,
-    /// Of its name.
-    pub(super) pairs: u64,
-    pub(super) kind: Kind,
-}
-
-pub(super) enum Kind {
-    File(Content),
-    Directory(Box<Directory>),
-    /// A directory that nothing can be promised of, and that each search walks.
-    Unwatched,
-    /// Only a glob can bring these in.
-    IgnoredFile,
-    IgnoredDirectory,
-}
-
-impl Kind {
-    /// Whether it is a directory, and whether it is ignored.
-    #[inline(always)]
-    pub(super) fn nature(&self) -> (bool, bool) {
-        match self {
-            Self::File(_) => (false, false),
-            Self::IgnoredFile => (false, true),
-            Self::Directory(_) | Self::Unwatched => (true, false),
-            Self::IgnoredDirectory => (true, true),
-        }
-    }
-}
-
-#[derive(Clone, Copy)]
-pub(super) enum Content {
-    Unread,
-    /// Any event meanwhile makes it unread again, and so spoils what is being read.
-    Reading,
-    /// Without a filter, every search reads it.
-    Read(Stamp, Option<Slot>),
-}
-
-/// Tells a file from what it was.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) struct Stamp {
-    pub(super) inode: u64,
-    state: u64,
-}
-
-impl Stamp {
-    pub(super) fn fits(self, path: &Path) -> bool {
-        path.symlink_metadata().is_ok_and(|found| Self::of(&found) == self)
-    }
-
-    pub(super) fn of(found: &std::fs::Metadata) -> Self {
-        let state = (found.len(), found.nlink(), found.ctime(), found.ctime_nsec());
-        Self { inode: found.ino(), state: foldhash::quality::FixedState::default().hash_one(state) }
-    }
 }
 
 fn identity(root: &Path) -> Option<(u64, u64)> {
@@ -158,17 +73,18 @@ impl Tree {
             linked,
         };
         let (outside, checked) = (Self::outside(subject), Instant::now());
-        let root = Lister::new(subject, &mut store, false).enter(Path::new(""))?;
+        let root = Lister::new(subject, &mut store, false, usize::MAX).enter(Path::new(""))?;
         Some(Self {
             subject: subject.clone(),
             root,
             store,
+            catalog: Catalog::default(),
             outside,
             identity,
             checked,
             doubted: None,
-            departed: HashSet::default(),
-            rules_checked: checked,
+            rules_checked: Some(checked),
+            is_behind: false,
         })
     }
 
@@ -176,34 +92,37 @@ impl Tree {
         if subject.no_ignore { Outside::default() } else { Outside::of(&subject.root) }
     }
 
-    /// Takes in every change that has ended. `None` if the tree can no longer be vouched for.
-    pub(super) fn catch_up(&mut self) -> Option<()> {
+    /// Takes in every change that has ended, or falls behind after listing about `effort` entries.
+    /// `None` if the tree can no longer be vouched for.
+    pub(super) fn catch_up(&mut self, effort: usize) -> Option<()> {
         if identity(&self.subject.root)? != self.identity || self.store.mounts.have_changed() {
             return None;
         }
         self.drain()?;
-        if !std::mem::take(&mut self.departed).is_empty() {
-            self.doubted = Some(Instant::now());
-        }
         if std::mem::replace(&mut self.outside, Self::outside(&self.subject)) != self.outside {
             self.root.spoil(Path::new(""), Stale::AllBelow);
         }
-        let mut lister = Lister::new(&self.subject, &mut self.store, true);
+        let mut lister = Lister::new(&self.subject, &mut self.store, true, effort);
         lister.refresh(&mut self.root, Path::new(""), Stale::Nothing)?;
         // A write through a file's new name has no event under its old one.
-        let is_doubted = self.doubted.is_some_and(|doubted| doubted > self.rules_checked);
-        if is_doubted || !lister.linked.is_empty() || self.rules_checked.elapsed() > CHECK_OVERDUE {
-            self.rules_checked = Instant::now();
+        self.rules_checked.take_if(|checked| {
+            self.doubted > Some(*checked)
+                || !lister.linked.is_empty()
+                || checked.elapsed() > CHECK_OVERDUE
+        });
+        if self.rules_checked.is_none() {
+            let start = Instant::now();
             lister.refresh(&mut self.root, Path::new(""), Stale::Rules)?;
+            self.rules_checked = (!lister.has_given_up).then_some(start);
         }
-        let linked = lister.linked;
+        let Lister { linked, has_given_up, .. } = lister;
+        self.is_behind = has_given_up;
         if !linked.is_empty() {
-            self.root.each_file(&mut PathBuf::new(), &mut |_, _, content| {
-                if matches!(content, Content::Read(stamp, Some(_)) if linked.contains(&stamp.inode))
-                {
-                    self.store.forget(content);
-                }
+            let other_names = self.root.gather(|content| match content {
+                Content::Read(stamp, Some(_)) => linked.contains(&stamp.inode).then_some(()),
+                _ => None,
             });
+            other_names.iter().for_each(|(way, ())| self.forget(way));
             self.store.linked.extend(linked);
         }
         Some(())
@@ -214,86 +133,18 @@ impl Tree {
         self.checked.elapsed() > age || self.doubted.is_some_and(|doubted| doubted >= self.checked)
     }
 
-    fn drain(&mut self) -> Option<()> {
-        let (events, mut buffer) =
-            (self.store.events.try_clone().ok()?, [MaybeUninit::uninit(); 16 << 10]);
-        let mut reader = inotify::Reader::new(events, &mut buffer);
-        // A tree that changes faster than this reads is not worth an index.
-        for _ in 0..1 << 20 {
-            match reader.next() {
-                Ok(event) => self.apply(&event)?,
-                Err(error) => return (error == rustix::io::Errno::AGAIN).then_some(()),
-            }
-        }
-        None
-    }
-
-    fn apply(&mut self, event: &inotify::Event) -> Option<()> {
-        let (flags, name) =
-            (event.events(), event.file_name().map(|name| OsStr::from_bytes(name.to_bytes())));
-        if flags.contains(ReadFlags::QUEUE_OVERFLOW) {
-            return None;
-        }
-        let Some(way) = self.store.watched.get(&event.wd()).cloned() else { return Some(()) };
-        let is_gone = flags.intersects(
-            ReadFlags::DELETE_SELF | ReadFlags::MOVE_SELF | ReadFlags::IGNORED | ReadFlags::UNMOUNT,
-        );
-        let (way, name) = match name {
-            Some(name) => (&*way, name),
-            None if is_gone => way.parent().zip(way.file_name())?,
-            // Most often, only its times have been set.
-            None if access(
-                &self.subject.root.join(&way),
-                AccessFlags::R_OK | AccessFlags::X_OK,
-            )
-            .is_ok() =>
-            {
-                return Some(());
-            }
-            None => return self.root.spoil(&way, Stale::AllBelow).map(drop),
-        };
-        let renames = is_gone
-            || flags.intersects(
-                ReadFlags::CREATE | ReadFlags::DELETE | ReadFlags::MOVED_FROM | ReadFlags::MOVED_TO,
-            );
-        let stale = match () {
-            _ if rules::NAMES.iter().any(|rules| name == *rules) && !self.subject.no_ignore => {
-                Stale::AllBelow
-            }
-            _ if renames || flags.contains(ReadFlags::ISDIR) => Stale::Names,
-            _ => Stale::Nothing,
-        };
-        let directory = self.root.spoil(way, stale)?;
-        let (is_listed, entry) = (directory.stale == Stale::Nothing, directory.entry(name));
-        // A name that goes before it could be looked at, or that is written to when it has gone, may have been a hard link.
-        let is_familiar = matches!(
-            entry,
-            Some(Kind::File(Content::Read(..) | Content::Reading) | Kind::IgnoredFile)
-        );
-        if (flags == ReadFlags::DELETE && !is_familiar)
-            || (flags == ReadFlags::MODIFY && is_listed && entry.is_none())
-        {
-            self.doubted = Some(Instant::now());
-        }
-        if flags == ReadFlags::MOVED_FROM && !is_familiar {
-            self.departed.insert(event.cookie());
-        } else if flags == ReadFlags::MOVED_TO {
-            self.departed.remove(&event.cookie());
-        }
-        match entry {
-            Some(Kind::File(content)) => self.store.forget(content),
-            // The listing then takes it as new.
-            Some(kind) if renames => self.store.discard(std::mem::replace(kind, Kind::Unwatched)),
-            _ => {}
-        }
-        Some(())
-    }
-
     /// With the store, which is needed to change it.
     pub(super) fn file(&mut self, way: &Path) -> Option<(&mut Content, &mut Store)> {
-        match self.root.below(way.parent()?)?.entry(way.file_name()?)? {
+        match self.root.below_mut(way.parent()?)?.entry_mut(way.file_name()?)? {
             Kind::File(content) => Some((content, &mut self.store)),
             _ => None,
+        }
+    }
+
+    /// Makes the file at `way` unread.
+    pub(super) fn forget(&mut self, way: &Path) {
+        if let Some((content, store)) = self.file(way) {
+            store.forget(content);
         }
     }
 }
@@ -322,47 +173,51 @@ impl Store {
     }
 }
 
-impl Directory {
-    pub(super) fn entry(&mut self, name: &OsStr) -> Option<&mut Kind> {
-        let index = self.entries.binary_search_by(|entry| (*entry.name).cmp(name)).ok()?;
-        Some(&mut self.entries[index].kind)
-    }
+#[cfg(test)]
+mod tests {
+    use memchr::memmem::Finder;
 
-    pub(super) fn below(&mut self, way: &Path) -> Option<&mut Self> {
-        way.iter().try_fold(self, |directory, name| match directory.entry(name)? {
-            Kind::Directory(inner) => Some(&mut **inner),
-            _ => None,
-        })
-    }
+    use super::*;
+    use crate::search::index::needs::Needs;
 
-    /// Makes the directory at `way` at least that stale.
-    fn spoil(&mut self, way: &Path, stale: Stale) -> Option<&mut Self> {
-        let mut directory = self;
-        for name in way {
-            directory.needs_visit |= stale != Stale::Nothing;
-            directory = directory.below(Path::new(name))?;
-        }
-        directory.needs_visit |= stale != Stale::Nothing;
-        directory.stale = directory.stale.max(stale);
-        Some(directory)
-    }
-
-    /// Calls `visit` with the way to each file's directory, its name and its content.
-    pub(super) fn each_file(
-        &mut self,
-        way: &mut PathBuf,
-        visit: &mut impl FnMut(&Path, &OsStr, &mut Content),
-    ) {
-        for Entry { name, kind, .. } in &mut self.entries {
-            match kind {
-                Kind::File(content) => visit(way, name, content),
-                Kind::Directory(inner) => {
-                    way.push(&**name);
-                    inner.each_file(way, visit);
-                    way.pop();
+    #[test]
+    fn catching_up_can_stop_anywhere_and_go_on() {
+        for effort in 1..12 {
+            let directory = tempfile::tempdir().unwrap();
+            let root = directory.path().canonicalize().unwrap();
+            let sh = |script| {
+                let mut command = std::process::Command::new("sh");
+                assert!(
+                    command.args(["-ec", script]).current_dir(&root).status().unwrap().success()
+                );
+            };
+            sh("mkdir -p a/b/c d/e z/y; touch a/b/c/1.x a/b/c/2 d/e/3.x z/y/4.x z/y/5
+                echo 1.x >.ignore; echo 4.x >z/.ignore");
+            let subject = Subject { root: root.clone(), hidden: false, no_ignore: false };
+            let mut tree = Tree::new(&subject, &Pools::default()).unwrap();
+            let mut after = |script, expected: &[&str]| {
+                tree.catalog.renew_if_due(&mut tree.root);
+                sh(script);
+                while tree.catch_up(effort).map(|()| tree.is_behind).unwrap() {
+                    tree.catalog.renew_if_due(&mut tree.root);
                 }
-                _ => {}
-            }
+                let needs = Needs::Name(Finder::new(".x/").into());
+                let shortlist =
+                    tree.select(Path::new(""), Path::new("t"), &needs, None).unwrap().settle();
+                assert_eq!(
+                    shortlist.files,
+                    Vec::from_iter(expected.iter().map(Path::new)),
+                    "{effort}: {script}"
+                );
+                assert!(shortlist.directories.is_empty());
+            };
+            after("echo 3.x >.ignore", &["t/a/b/c/1.x"]);
+            after(
+                "mv a/b d/e/b; mkdir -p a/f/g; touch a/f/g/6.x",
+                &["t/a/f/g/6.x", "t/d/e/b/c/1.x"],
+            );
+            // Only the look at all ignore files finds this.
+            after("rm -r a/f d/e/b; ln z/.ignore a/rules; : >a/rules", &["t/z/y/4.x"]);
         }
     }
 }

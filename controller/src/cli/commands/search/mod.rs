@@ -170,7 +170,7 @@ impl Search {
         }
         let (null, Context { client, output, .. }) = (self.null, &mut *context);
         let mut options = self.options(output.is_json() || output.is_for_reader());
-        if matches!(query, Query::FileGlob(_) | Query::FileFuzzy(_)) {
+        if query.is_for_names() {
             options.report = Report::Name;
         }
 
