@@ -11,7 +11,7 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use clap::{CommandFactory, FromArgMatches, Parser};
+use clap::{Args, CommandFactory, FromArgMatches, Parser};
 use commands::Command;
 use failure::{Failure, Role, Status};
 use output::Output;
@@ -50,7 +50,7 @@ struct Arguments {
     globals: Globals,
 }
 
-#[derive(clap::Args)]
+#[derive(Args)]
 struct Globals {
     /// Make plain paths mean this target, with DIR as its workspace
     #[arg(long, global = true, value_name = "[USER@]HOST[:DIR]", help_heading = "Global options")]
@@ -124,13 +124,19 @@ pub fn main() -> ExitCode {
 }
 
 fn parse() -> Result<Arguments, clap::Error> {
-    // Help lists every command's summary, and so needs them all set up.
-    let in_full = |_| {
+    // Each command that clap knows of gets a copy of the global options, and help needs them all set up.
+    let alone = || {
+        let all = Arguments::command();
+        let named = std::env::args_os().skip(1).find_map(|word| all.find_subcommand(word))?.clone();
+        let root = Globals::augment_args(clap::Command::new("ctl").args_override_self(true));
+        root.subcommand(named).try_get_matches().ok()
+    };
+    let in_full = || {
         let mut command = Arguments::command().version(version());
         command.build();
         command.try_get_matches()
     };
-    Arguments::from_arg_matches(&Arguments::command().try_get_matches().or_else(in_full)?)
+    Arguments::from_arg_matches(&alone().map_or_else(in_full, Ok)?)
 }
 
 /// A mistake in the arguments must not pass for the status of a command that was to be run.
