@@ -52,7 +52,9 @@ impl Handle for Search {
         let walk = Walk { shortlister: consultation.as_ref().map(|one| one as _), ..walk };
         let search = || match &self.query {
             Query::Literal(text) => content::search(&walk, &pattern::literal(text, options)?),
-            Query::Regex(regex) => content::search(&walk, &pattern::regex(regex, options)?),
+            Query::Regex(regex) => {
+                content::search(&walk, &walk.look_ahead_during(|| pattern::regex(regex, options))?)
+            }
             Query::Boolean(steps) => content::search(&walk, &BooleanMatcher::new(steps, options)?),
             Query::FileGlob(glob) => names::by_glob(&walk, glob),
             Query::FileFuzzy(text) => names::by_likeness(&walk, text),
