@@ -327,7 +327,7 @@ const WORDS: [&str; 9] = [
     "ÉCOLES",
 ];
 const GLOBS: [&str; 10] =
-    ["*.RS", "d*", "**/a/*.txt", "de?", "*.{rs,txt}", "?.rs", "*.t*", "/a", "a/**", "*e"];
+    ["*.RS", "d*", "**/a/*.txt", "de?", "*.{rs,txt}", "?.rs", "*.t*", "/a", "a/**", "{a,Dee}/*e"];
 const RULES: [&str; 8] = ["a", "/a", "*.rs", "!b.rs", "a/c.txt", "**/Dee/a", "!.h", "Dee/"];
 
 fn pick<'a>(random: &mut fastrand::Rng, choices: &[&'a str]) -> &'a str {

@@ -7,6 +7,7 @@ mod content;
 mod index;
 mod names;
 mod opener;
+mod path_list;
 mod pattern;
 mod results;
 mod sieve;

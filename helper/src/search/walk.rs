@@ -8,6 +8,7 @@ use longreach_protocol::ops::{SearchOptions, SearchRoot};
 use longreach_protocol::{Code, Error, Result};
 use parking_lot::Mutex;
 
+use super::path_list::PathList;
 use super::results::Results;
 use crate::fs::{self, PathFilter};
 use crate::parallel;
@@ -29,7 +30,7 @@ impl Candidate<'_> {
 /// What is left to do of a directory that is known in part.
 #[derive(Default)]
 pub(super) struct Shortlist {
-    pub(super) files: Vec<PathBuf>,
+    pub(super) files: PathList,
     /// To be walked.
     pub(super) directories: Vec<PathBuf>,
     /// How many other files there are, none of which can match.
@@ -146,14 +147,16 @@ impl<'a> Walk<'a> {
             ahead.unwrap_or_else(|| self.shortlist(directory, overrides));
         self.results.rule_out(ruled_out);
         // Neighbours go together, since they share a directory.
-        let batches: Vec<_> = files.chunks((files.len() / 64).clamp(1, 64)).collect();
+        let count = files.items.len();
+        let batches: Vec<_> = files.items.chunks((count / 64).clamp(1, 64)).collect();
         if !batches.is_empty() {
             parallel::map(
                 &batches,
-                parallel::cores().min(files.len().div_ceil(self.files_per_thread)),
+                parallel::cores().min(count.div_ceil(self.files_per_thread)),
                 new_visitor,
                 |visit, batch| {
-                    for path in batch.iter().take_while(|_| !self.results.should_stop()) {
+                    for item in batch.iter().take_while(|_| !self.results.should_stop()) {
+                        let path = &files.path(item);
                         visit(Candidate { root, path, relative: below(directory, path) });
                     }
                 },

@@ -146,7 +146,7 @@ impl Shared {
             std::mem::take(&mut tree.store.has_unread).then(|| tree.root.gather(claim))
         })??;
         let (mapped, mut buffer) = (mapped_inodes(), Vec::new());
-        for (way, ()) in files.into_iter().take_while(|_| !self.is_dropped.load(Relaxed)) {
+        for (way, ()) in files.iter().take_while(|_| !self.is_dropped.load(Relaxed)) {
             let path = root.join(&way);
             let Some((stamp, filter)) = read(&path, &mapped, &mut buffer) else { continue };
             let has_room = self.with_tree(|tree| {
@@ -175,13 +175,13 @@ impl Shared {
                 None
             }
         };
-        let (start, mut files) = (Instant::now(), self.with_tree(|tree| tree.root.gather(stamp))?);
+        let (start, files) = (Instant::now(), self.with_tree(|tree| tree.root.gather(stamp))?);
         let mapped = mapped_inodes();
-        files.retain(|(way, (stamp, has_filter))| {
+        let changed = Vec::from_iter(files.iter().filter(|(way, (stamp, has_filter))| {
             (*has_filter && mapped.contains(&stamp.inode)) || !stamp.fits(&root.join(way))
-        });
+        }));
         self.with_tree(|tree| {
-            files.iter().for_each(|(way, _)| tree.forget(way));
+            changed.iter().for_each(|(way, _)| tree.forget(way));
             tree.checked = start;
         })
     }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::catalog::Span;
 use super::filters::Slot;
+use crate::search::path_list::PathList;
 
 pub(super) struct Directory {
     pub(super) watch: i32,
@@ -144,10 +145,12 @@ impl Directory {
     pub(super) fn gather<T>(
         &mut self,
         mut choose: impl FnMut(&mut Content) -> Option<T>,
-    ) -> Vec<(PathBuf, T)> {
-        let mut files = Vec::new();
+    ) -> PathList<T> {
+        let mut files = PathList::default();
         self.each_file(&mut PathBuf::new(), &mut |way, name, content| {
-            files.extend(choose(content).map(|chosen| (way.join(name), chosen)))
+            if let Some(chosen) = choose(content) {
+                files.push(&way.join(name), chosen);
+            }
         });
         files
     }

@@ -9,8 +9,10 @@ mod events;
 mod filters;
 mod listing;
 mod mounts;
+mod name_parts;
 mod needs;
 mod rules;
+mod screen;
 mod select;
 mod tree;
 

@@ -1,11 +1,11 @@
 //! What a file must have for a search to find anything in it.
 
 use longreach_protocol::ops::{BooleanStep, Case, Query, Search};
-use memchr::memmem::Finder;
 use regex_syntax::ParserBuilder;
 use regex_syntax::hir::{Class, Hir, HirKind};
 
 use super::filters::{GRAM, fold, hash};
+use super::name_parts::NameParts;
 
 /// The long s and the Kelvin sign, which match `s` and `k` where case is ignored. A file that has
 /// either gets no filter.
@@ -30,8 +30,7 @@ pub(super) enum Need {
 const NOTHING: Need = Need::All(Vec::new());
 
 pub(super) enum Needs {
-    /// This text in its name, as the catalog spells that.
-    Name(Box<Finder<'static>>),
+    Name(NameParts),
     Content(Need),
 }
 
@@ -41,9 +40,6 @@ impl Needs {
     }
 
     pub(super) fn of(Search { query, options, sieves, .. }: &Search) -> Self {
-        let name = |glob| {
-            Self::Name(Finder::new(&part_of_name(glob).to_ascii_lowercase()).into_owned().into())
-        };
         let literal = |text: &str| of_regex(&regex_syntax::escape(text), options.case);
         Self::Content(match query {
             Query::Literal(text) => literal(text),
@@ -62,8 +58,8 @@ impl Needs {
                 }
                 Need::Any(each)
             }
-            Query::FileGlob(glob) => return name(glob),
-            Query::FileFuzzy(_) => return name("*"),
+            Query::FileGlob(glob) => return Self::Name(NameParts::of(glob)),
+            Query::FileFuzzy(_) => return Self::Name(NameParts::of("*")),
         })
     }
 }
@@ -182,11 +178,4 @@ fn product(starts: &Spellings, ends: &Spellings) -> Option<Spellings> {
     let joined =
         starts.iter().flat_map(|start| ends.iter().map(move |end| [&start[..], end].concat()));
     (starts.len() * ends.len() <= MAX_SPELLINGS).then(|| joined.collect())
-}
-
-/// The longest text that the name of each file that matches `glob` has in it, with a slash for its start or end.
-fn part_of_name(glob: &str) -> String {
-    let is_simple = !glob.contains(['[', '{', '\\', '!']);
-    let name = glob.trim_end().rsplit('/').next().filter(|_| is_simple).unwrap_or("*");
-    format!("/{name}/").split(['*', '?']).max_by_key(|part| part.len()).unwrap_or_default().into()
 }

@@ -2,13 +2,15 @@
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use super::catalog::{Screen, Test};
 use super::directory::{Content, Directory, Entry, Kind, Stamp};
+use super::name_parts::Met;
 use super::needs::Needs;
+use super::screen::Screen;
 use super::tree::{CHECK_OVERDUE, Tree};
 use crate::parallel;
+use crate::search::path_list::PathList;
 use crate::search::walk::{Admits, Shortlist};
 
 /// Each walk compiles the ignore files above it, so with more of them one of the whole is faster.
@@ -18,7 +20,7 @@ const MAX_WALKS: usize = 256;
 pub(super) struct Selection {
     shortlist: Shortlist,
     /// Ruled out only if they are still as they were.
-    doubted: Vec<(PathBuf, Stamp)>,
+    doubted: PathList<Stamp>,
 }
 
 impl Selection {
@@ -26,13 +28,17 @@ impl Selection {
     pub(super) fn settle(self) -> Shortlist {
         let Self { mut shortlist, doubted } = self;
         let fits = parallel::map(
-            &doubted,
-            parallel::for_files(doubted.len(), 0),
+            &doubted.items,
+            parallel::for_files(doubted.items.len(), 0),
             || (),
-            |(), (path, stamp)| stamp.fits(path),
+            |(), item| item.value.fits(&doubted.path(item)),
         );
-        for ((path, _), fits) in doubted.into_iter().zip(fits) {
-            if fits { shortlist.ruled_out += 1 } else { shortlist.files.push(path) }
+        for (item, fits) in doubted.items.iter().zip(fits) {
+            if fits {
+                shortlist.ruled_out += 1
+            } else {
+                shortlist.files.push(&doubted.path(item), ())
+            }
         }
         shortlist
     }
@@ -48,18 +54,14 @@ impl Tree {
         admits: Option<Admits>,
     ) -> Option<Selection> {
         let start = self.root.below(way).filter(|_| self.outside.hold_for(way))?;
-        let test = match needs {
-            Needs::Name(part) => Test::Name(part),
-            Needs::Content(need) => Test::Content(self.store.filters.test(need)),
-        };
         let mut picker = Picker {
-            screen: Screen::new(&self.catalog, test),
+            screen: Screen::new(needs, &self.catalog, &self.store.filters),
             is_in_doubt: needs.reads_content() && self.is_in_doubt(CHECK_OVERDUE),
             admits,
             selection: Selection::default(),
         };
         let path = directory.as_os_str().as_bytes();
-        picker.pick(start, &mut path.strip_suffix(b"/").unwrap_or(path).to_vec());
+        picker.pick(start, Met::default(), &mut path.strip_suffix(b"/").unwrap_or(path).to_vec());
         Some(picker.selection)
             .filter(|selection| selection.shortlist.directories.len() <= MAX_WALKS)
     }
@@ -73,12 +75,12 @@ struct Picker<'a> {
 }
 
 impl Picker<'_> {
-    fn pick(&mut self, directory: &Directory, bytes: &mut Vec<u8>) {
+    fn pick(&mut self, directory: &Directory, met: Met, bytes: &mut Vec<u8>) {
         if let Some(span) = &directory.span
             && !(self.is_in_doubt
                 || span.has_unwatched
                 || (span.has_ignored && self.admits.is_some()))
-            && !self.screen.passes_any(span)
+            && !self.screen.may_pass_any(met, span)
         {
             self.selection.shortlist.ruled_out += span.slots.len() as u64;
             return;
@@ -86,7 +88,7 @@ impl Picker<'_> {
         let length = bytes.len();
         for Entry { name, kind } in &directory.entries {
             let (is_directory, is_ignored) = kind.nature();
-            let may_match = is_directory || self.screen.passes(name, kind);
+            let may_match = is_directory || self.screen.passes(met, name, kind);
             let doubt = match kind {
                 Kind::File(Content::Read(stamp, _)) if self.is_in_doubt && !may_match => {
                     Some(*stamp)
@@ -104,10 +106,13 @@ impl Picker<'_> {
                 (Path::new(OsStr::from_bytes(bytes)), &mut self.selection.shortlist);
             match (kind, doubt) {
                 _ if self.admits.is_some_and(|admits| !admits(path, is_directory, is_ignored)) => {}
-                (Kind::Directory(inner), _) => self.pick(inner, bytes),
-                (_, Some(stamp)) => self.selection.doubted.push((path.into(), stamp)),
+                (Kind::Directory(inner), _) => {
+                    let met = self.screen.meet(met, name);
+                    self.pick(inner, met, bytes);
+                }
+                (_, Some(stamp)) => self.selection.doubted.push(path, stamp),
                 _ if is_directory => shortlist.directories.push(path.into()),
-                _ => shortlist.files.push(path.into()),
+                _ => shortlist.files.push(path, ()),
             }
             bytes.truncate(length);
         }

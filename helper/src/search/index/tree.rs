@@ -122,7 +122,7 @@ impl Tree {
                 Content::Read(stamp, Some(_)) => linked.contains(&stamp.inode).then_some(()),
                 _ => None,
             });
-            other_names.iter().for_each(|(way, ())| self.forget(way));
+            other_names.iter().for_each(|(way, ())| self.forget(&way));
             self.store.linked.extend(linked);
         }
         Some(())
@@ -175,9 +175,8 @@ impl Store {
 
 #[cfg(test)]
 mod tests {
-    use memchr::memmem::Finder;
-
     use super::*;
+    use crate::search::index::name_parts::NameParts;
     use crate::search::index::needs::Needs;
 
     #[test]
@@ -201,11 +200,11 @@ mod tests {
                 while tree.catch_up(effort).map(|()| tree.is_behind).unwrap() {
                     tree.catalog.renew_if_due(&mut tree.root);
                 }
-                let needs = Needs::Name(Finder::new(".x/").into());
+                let needs = Needs::Name(NameParts::of("*.x"));
                 let shortlist =
                     tree.select(Path::new(""), Path::new("t"), &needs, None).unwrap().settle();
                 assert_eq!(
-                    shortlist.files,
+                    Vec::from_iter(shortlist.files.iter().map(|(path, ())| path)),
                     Vec::from_iter(expected.iter().map(Path::new)),
                     "{effort}: {script}"
                 );

@@ -1,0 +1,83 @@
+//! One search's test of files, and of whole directories by the catalog.
+
+use std::ffi::OsStr;
+use std::ops::Range;
+
+use super::catalog::{Catalog, Span};
+use super::directory::Kind;
+use super::filters::{Filters, Verdicts};
+use super::name_parts::{Met, NameParts, spell};
+use super::needs::Needs;
+
+pub(super) struct Screen<'a> {
+    catalog: &'a Catalog,
+    test: Test<'a>,
+    spelled: Vec<u8>,
+}
+
+enum Test<'a> {
+    /// With a cursor for each part.
+    Name(&'a NameParts, Vec<Cursor>),
+    Content(Verdicts, Cursor),
+}
+
+impl<'a> Screen<'a> {
+    pub(super) fn new(needs: &'a Needs, catalog: &'a Catalog, filters: &Filters) -> Self {
+        let test = match needs {
+            Needs::Name(name) => Test::Name(name, vec![Cursor::default(); name.parts.len()]),
+            Needs::Content(need) => Test::Content(filters.test(need), Cursor::default()),
+        };
+        Self { catalog, test, spelled: Vec::new() }
+    }
+
+    /// What a path has met once it goes on with `name`.
+    pub(super) fn meet(&mut self, met: Met, name: &OsStr) -> Met {
+        let Test::Name(parts, _) = self.test else { return met };
+        self.spelled.clear();
+        spell(name, &mut self.spelled);
+        parts.meet(met, &self.spelled)
+    }
+
+    pub(super) fn passes(&mut self, met: Met, name: &OsStr, file: &Kind) -> bool {
+        match self.test {
+            Test::Content(ref verdicts, _) => verdicts.passes(file.slot()),
+            Test::Name(parts, _) => {
+                parts.suffice(met, |_| false) || parts.suffice(self.meet(met, name), |_| false)
+            }
+        }
+    }
+
+    pub(super) fn may_pass_any(&mut self, met: Met, span: &Span) -> bool {
+        let Catalog { names, slots } = self.catalog;
+        match &mut self.test {
+            Test::Name(name, cursors) => name.suffice(met, |index| {
+                cursors[index].finds(&span.names, |rest| name.parts[index].find(&names[rest]))
+            }),
+            Test::Content(verdicts, cursor) => cursor.finds(&span.slots, |rest| {
+                slots[rest].iter().position(|slot| verdicts.passes(*slot))
+            }),
+        }
+    }
+}
+
+/// Remembers the latest stretch that has nothing, so that a directory's children need not be read again.
+#[derive(Clone, Default)]
+struct Cursor(Range<usize>);
+
+impl Cursor {
+    /// `find` gives the offset of the first hit within a range.
+    fn finds(
+        &mut self,
+        span: &Range<usize>,
+        find: impl FnOnce(Range<usize>) -> Option<usize>,
+    ) -> bool {
+        let Self(clear) = self;
+        if !(clear.start..=clear.end).contains(&span.start) {
+            *clear = span.start..span.start;
+        }
+        if clear.end < span.end {
+            clear.end = find(clear.end..span.end).map_or(span.end, |offset| clear.end + offset);
+        }
+        clear.end < span.end
+    }
+}
