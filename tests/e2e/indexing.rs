@@ -238,12 +238,16 @@ fn a_large_change_is_listed_after_the_search_and_not_by_it() {
     searcher.finds("t", &["t/new/3/link", "t/one"]);
 
     let names = || searcher.search("files:2999*", "t", &SearchOptions::default());
+    wait_until_idle(searcher.helper_pid());
     assert_eq!(names().1.files_ruled_out, 9002);
     lab.remote.sh("echo 3/2999 >t/new/.ignore");
     let (found, summary) = names();
     assert_eq!((found.join(" "), summary.files_ruled_out), ("t/new/1/2999 t/new/2/2999".into(), 0));
-    wait_until("it has been listed", || names().1.files_ruled_out > 0);
-    assert_eq!(names().0, found);
+    // Meanwhile a directory in it gets no index of its own.
+    let below = || searcher.search("files:2999*", "t/new", &SearchOptions::default());
+    wait_until("it has been listed", || below().1.files_ruled_out > 0);
+    assert_eq!(below().0, found);
+    assert_eq!(background_threads(searcher.helper_pid()).len(), 1);
 }
 
 #[test]
@@ -327,7 +331,7 @@ const WORDS: [&str; 9] = [
     "ÉCOLES",
 ];
 const GLOBS: [&str; 10] =
-    ["*.RS", "d*", "**/a/*.txt", "de?", "*.{rs,txt}", "?.rs", "*.t*", "/a", "a/**", "{a,Dee}/*e"];
+    ["*.RS", "d*", "**/a/*.txt", "de?", "*.{rs,txt}", "?.rs", "*.t*", "/a*", "a/**", "{a,Dee}/*e"];
 const RULES: [&str; 8] = ["a", "/a", "*.rs", "!b.rs", "a/c.txt", "**/Dee/a", "!.h", "Dee/"];
 
 fn pick<'a>(random: &mut fastrand::Rng, choices: &[&'a str]) -> &'a str {

@@ -24,6 +24,7 @@ fn habits_from_other_tools_get_the_right_command() {
     lab.ctl("grep x box:").refuses("invalid-input").says("`ctl search QUERY PLACE`");
     lab.ctl("job kill box:x").refuses("invalid-input").says("`ctl job stop JOB`");
     lab.ctl("debug run").exits(2).says("Usage: ");
+    lab.ctl("--at copy").exits(2).says("Usage: ctl [OPTIONS] <COMMAND>");
     lab.ctl("exec box ls").exits(125).says("[invalid-input]").says("then `--`");
     lab.ctl("fetch box").refuses("invalid-input").says("`ctl fetch TARGET URL`");
 }

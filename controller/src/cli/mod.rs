@@ -129,7 +129,7 @@ fn parse() -> Result<Arguments, clap::Error> {
         let all = Arguments::command();
         let named = std::env::args_os().skip(1).find_map(|word| all.find_subcommand(word))?.clone();
         let root = Globals::augment_args(clap::Command::new("ctl").args_override_self(true));
-        root.subcommand(named).try_get_matches().ok()
+        root.subcommand(named).subcommand_required(true).try_get_matches().ok()
     };
     let in_full = || {
         let mut command = Arguments::command().version(version());

@@ -53,6 +53,8 @@ struct Shared {
     tree: Mutex<Option<Tree>>,
     /// Searches of names alone need no file to be read.
     reads_content: AtomicBool,
+    /// Whether the latest attempt to list it has failed.
+    has_failed: AtomicBool,
     is_dropped: AtomicBool,
 }
 
@@ -77,6 +79,10 @@ impl Index {
             .tree
             .try_lock()
             .is_some_and(|tree| tree.as_ref().is_none_or(|tree| tree.is_behind))
+    }
+
+    pub(super) fn has_failed(&self) -> bool {
+        self.shared.has_failed.load(Relaxed)
     }
 
     pub(super) fn has_retired(&self) -> bool {
@@ -114,6 +120,7 @@ impl Shared {
             match self.with_tree(|tree| tree.is_in_doubt(CHECK_DUE)) {
                 None => {
                     let tree = Tree::new(subject, pools);
+                    self.has_failed.store(tree.is_none(), Relaxed);
                     *self.tree.lock() = tree;
                 }
                 Some(true) => _ = self.check(&subject.root),
@@ -138,13 +145,7 @@ impl Shared {
     }
 
     fn read_unread(&self, root: &Path) -> Option<()> {
-        let files = self.with_tree(|tree| {
-            let claim = |content: &mut Content| {
-                matches!(content, Content::Unread).then(|| *content = Content::Reading)
-            };
-            tree.store.linked.clear();
-            std::mem::take(&mut tree.store.has_unread).then(|| tree.root.gather(claim))
-        })??;
+        let files = self.with_tree(Tree::claim_unread)??;
         let (mapped, mut buffer) = (mapped_inodes(), Vec::new());
         for (way, ()) in files.iter().take_while(|_| !self.is_dropped.load(Relaxed)) {
             let path = root.join(&way);

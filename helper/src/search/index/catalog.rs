@@ -7,7 +7,7 @@ use super::directory::{Directory, Entry, Kind};
 use super::filters::Slot;
 use super::name_parts::spell;
 
-/// It is made anew once the directories that have changed hold this share of the entries.
+/// It is made anew once the directories that have changed or gone hold this share of the entries.
 const LOOSE_SHARE: usize = 8;
 
 #[derive(Default)]
@@ -36,7 +36,9 @@ impl Catalog {
     }
 
     pub(super) fn renew_if_due(&mut self, root: &mut Directory) {
-        if loose_entries(root) > self.files() / LOOSE_SHARE {
+        let (mut loose, mut covered) = (0, 0);
+        survey(root, &mut loose, &mut covered);
+        if loose.max(self.files() - covered) > self.files() / LOOSE_SHARE {
             self.names.clear();
             self.slots.clear();
             self.add(root);
@@ -69,11 +71,16 @@ impl Catalog {
     }
 }
 
-/// How many a search has to go through in any case.
-fn loose_entries(directory: &Directory) -> usize {
-    let count = |entry: &Entry| match &entry.kind {
-        Kind::Directory(inner) => 1 + loose_entries(inner),
-        _ => 1,
-    };
-    if directory.span.is_some() { 0 } else { directory.entries.iter().map(count).sum() }
+/// Counts the entries of the directories that have changed, and the files of those that have not.
+fn survey(directory: &Directory, loose: &mut usize, covered: &mut usize) {
+    if let Some(span) = &directory.span {
+        *covered += span.slots.len();
+        return;
+    }
+    *loose += directory.entries.len();
+    for entry in &directory.entries {
+        if let Kind::Directory(inner) = &entry.kind {
+            survey(inner, loose, covered);
+        }
+    }
 }

@@ -117,11 +117,9 @@ impl<'a> Lister<'a> {
             return Some(());
         }
         if self.effort == 0 {
-            if inherited == Stale::AllBelow {
-                directory.stale = inherited;
-            }
-            (directory.needs_visit, self.has_given_up) = (true, true);
-            return Some(());
+            // A look at the rules starts over.
+            let owed = if inherited == Stale::Rules { Stale::Nothing } else { inherited };
+            return self.give_up(directory, owed);
         }
         let mut stale = std::mem::replace(&mut directory.stale, Stale::Nothing).max(inherited);
         let known =
@@ -129,9 +127,8 @@ impl<'a> Lister<'a> {
         if known.is_some_and(|known| known != rules::fingerprint(&self.path(way))) {
             stale = Stale::AllBelow;
         }
-        if stale >= Stale::Names {
-            directory.span = None;
-            self.list(directory, way, stale)?;
+        if stale >= Stale::Names && !self.list(directory, way, stale)? {
+            return self.give_up(directory, stale);
         }
         let passed_on = if stale == Stale::AllBelow { stale } else { inherited };
         directory.needs_visit = directory.has_silent_rules;
@@ -158,8 +155,15 @@ impl<'a> Lister<'a> {
         Some(())
     }
 
-    /// New subdirectories are left unwatched.
-    fn list(&mut self, directory: &mut Directory, way: &Path, stale: Stale) -> Option<()> {
+    fn give_up(&mut self, directory: &mut Directory, owed: Stale) -> Option<()> {
+        (directory.stale, directory.needs_visit) = (directory.stale.max(owed), true);
+        (self.effort, self.has_given_up) = (0, true);
+        Some(())
+    }
+
+    /// New subdirectories are left unwatched. `false` if it has grown by more than the effort that is left.
+    fn list(&mut self, directory: &mut Directory, way: &Path, stale: Stale) -> Option<bool> {
+        directory.span = None;
         let (path, mut found) = (self.path(way), Vec::new());
         self.store.memory.give_back(std::mem::take(&mut directory.weight));
         let mut weigh = |store: &mut Store, weight| {
@@ -168,6 +172,9 @@ impl<'a> Lister<'a> {
         weigh(self.store, 2 * size_of::<Directory>() + way.as_os_str().len())?;
         let (mut has_rules, mut has_silent_rules) = (false, false);
         for entry in path.read_dir().ok()? {
+            if found.len().saturating_sub(directory.entries.len()) > self.effort {
+                return Some(false);
+            }
             let entry = entry.ok()?;
             let (name, kind) = (entry.file_name(), entry.file_type().ok()?);
             if rules::NAMES.iter().any(|rules| name == *rules) && !self.subject.no_ignore {
@@ -200,7 +207,7 @@ impl<'a> Lister<'a> {
             directory.entries.push(Entry { name, kind });
         }
         earlier.for_each(|gone| self.store.discard(gone.kind));
-        Some(())
+        Some(true)
     }
 
     /// Whether it can change without an event in its directory.

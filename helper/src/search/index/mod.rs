@@ -112,13 +112,17 @@ impl Indexes {
         around
     }
 
+    /// Wakes those around `subject` that are behind, and says whether one of them is likely to catch up.
+    fn wake_behind(&self, subject: &Subject, reads_content: bool) -> bool {
+        let mut behind = self.around(subject);
+        behind.retain(|index| index.is_behind());
+        behind.iter().for_each(|index| index.wake(reads_content));
+        behind.iter().any(|index| !index.has_failed())
+    }
+
     /// Starts an index if this is not the first search of `subject`.
     fn note_plain_search(&self, subject: Subject, reads_content: bool) {
         let State { indexes, searched } = &mut *self.state.lock();
-        let around = indexes.iter().filter(|(index, _)| index.subject.way_to(&subject).is_some());
-        around
-            .filter(|(index, _)| index.is_behind())
-            .for_each(|(index, _)| index.wake(reads_content));
         if searched.contains(&subject) && indexes.iter().all(|(index, _)| index.subject != subject)
         {
             if indexes.len() >= MAX_INDEXES {
@@ -160,11 +164,15 @@ impl Shortlister for Consultation<'_> {
 impl Drop for Consultation<'_> {
     fn drop(&mut self) {
         for (subject, index) in self.asked.get_mut().drain(..) {
+            let reads_content = self.needs.reads_content();
+            let will_be_served = self.indexes.wake_behind(&subject, reads_content);
             let Some(index) = index else {
-                self.indexes.note_plain_search(subject, self.needs.reads_content());
+                if !will_be_served {
+                    self.indexes.note_plain_search(subject, reads_content);
+                }
                 continue;
             };
-            index.wake(self.needs.reads_content());
+            index.wake(reads_content);
             let indexes = &mut self.indexes.state.lock().indexes;
             indexes
                 .iter_mut()

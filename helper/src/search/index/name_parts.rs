@@ -30,7 +30,9 @@ pub(super) struct Met(u64);
 impl NameParts {
     pub(super) fn of(glob: &str) -> Self {
         let (mut parts, mut choices) = (Vec::new(), Vec::new());
-        for glob in plain_globs(&glob.trim_end().to_ascii_lowercase()) {
+        // Some white space at the end counts, and some does not.
+        let end = if glob.ends_with(char::is_whitespace) { "*" } else { "" };
+        for glob in plain_globs(&(glob.trim_end().to_ascii_lowercase() + end)) {
             let start = parts.len();
             let names = glob.rsplit('/').filter(|name| !matches!(*name, "" | "."));
             parts.extend(names.filter_map(longest_part).take(MAX_NAMES));
@@ -110,11 +112,10 @@ mod tests {
 
     #[test]
     fn no_path_that_matches_is_ruled_out() {
-        const GLOB: [&str; 24] = [
-            "a", "a", "B", "ab", ".", "/", "/", "./", "*", "*", "**", "**/", "/**", "?", "{a,b}",
-            "{a/b,}", "{**/a,b}", "{", "}", ",", "[!a]", "[", "]", "\\a",
-        ];
-        const NAMES: [&str; 9] = ["a", "b", "aa", "Ab", "ba", "a.b", ".a", "a]", ",a"];
+        let pieces =
+            "a|a|B|ab|.|/|/|./|*|*|**|**/|/**|?|{a,b}|{a/b,}|{**/a,b}|{|}|,|[!a]|[|]|\\a| |\r";
+        let pieces = Vec::from_iter(pieces.split('|'));
+        let names = ["a", "b", "aa", "Ab", "ba", "a.b", ".a", "a]", ",a", "a\r"];
         let mut random = fastrand::Rng::with_seed(9);
         let mut join = |choices: &[&str], most, separator| {
             Vec::from_iter(
@@ -122,8 +123,8 @@ mod tests {
             )
             .join(separator)
         };
-        let (paths, mut matches) = (Vec::from_iter((0..150).map(|_| join(&NAMES, 3, "/"))), 0);
-        for glob in (0..3000).map(|_| join(&GLOB, 5, "")) {
+        let (paths, mut matches) = (Vec::from_iter((0..150).map(|_| join(&names, 3, "/"))), 0);
+        for glob in (0..3000).map(|_| join(&pieces, 5, "")) {
             let filter = Filter { include: vec![glob.clone()], exclude: Vec::new() };
             let Ok(filter) = PathFilter::with_case(&filter, true) else { continue };
             let parts = NameParts::of(&glob);

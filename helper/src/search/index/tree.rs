@@ -16,6 +16,7 @@ use super::filters::Filters;
 use super::listing::Lister;
 use super::mounts::Mounts;
 use super::rules::Outside;
+use crate::search::path_list::PathList;
 
 /// No change that lacks an event stays unseen for longer.
 pub(super) const CHECK_OVERDUE: Duration = Duration::from_secs(60);
@@ -133,6 +134,18 @@ impl Tree {
         self.checked.elapsed() > age || self.doubted.is_some_and(|doubted| doubted >= self.checked)
     }
 
+    /// The files that are yet to be read, which then count as being read. Not while it is behind,
+    /// since a file that is being read is not taken for a new hard link.
+    pub(super) fn claim_unread(&mut self) -> Option<PathList> {
+        if self.is_behind || !std::mem::take(&mut self.store.has_unread) {
+            return None;
+        }
+        self.store.linked.clear();
+        Some(self.root.gather(|content| {
+            matches!(content, Content::Unread).then(|| *content = Content::Reading)
+        }))
+    }
+
     /// With the store, which is needed to change it.
     pub(super) fn file(&mut self, way: &Path) -> Option<(&mut Content, &mut Store)> {
         match self.root.below_mut(way.parent()?)?.entry_mut(way.file_name()?)? {
@@ -195,10 +208,18 @@ mod tests {
             let subject = Subject { root: root.clone(), hidden: false, no_ignore: false };
             let mut tree = Tree::new(&subject, &Pools::default()).unwrap();
             let mut after = |script, expected: &[&str]| {
-                tree.catalog.renew_if_due(&mut tree.root);
-                sh(script);
-                while tree.catch_up(effort).map(|()| tree.is_behind).unwrap() {
+                let background = |tree: &mut Tree| {
+                    tree.claim_unread();
                     tree.catalog.renew_if_due(&mut tree.root);
+                };
+                background(&mut tree);
+                sh(script);
+                for effort in effort.. {
+                    tree.catch_up(effort).unwrap();
+                    if !tree.is_behind {
+                        break;
+                    }
+                    background(&mut tree);
                 }
                 let needs = Needs::Name(NameParts::of("*.x"));
                 let shortlist =
@@ -217,6 +238,10 @@ mod tests {
             );
             // Only the look at all ignore files finds this.
             after("rm -r a/f d/e/b; ln z/.ignore a/rules; : >a/rules", &["t/z/y/4.x"]);
+            after(
+                "touch a/1 a/2 a/3 a/4; rm z/y/5; ln .ignore z/y/5; : >z/y/5",
+                &["t/d/e/3.x", "t/z/y/4.x"],
+            );
         }
     }
 }
