@@ -7,6 +7,7 @@ mod content;
 mod index;
 mod names;
 mod opener;
+#[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only the index fills one"))]
 mod path_list;
 mod pattern;
 mod results;
