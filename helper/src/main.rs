@@ -20,12 +20,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 type Failure = Box<dyn std::error::Error>;
 
-/// A freed block of this many KiB goes back to the kernel at once. Otherwise it would stay until the
-/// helper next has work. With less, the buffers of a stream would too, which slows that by a third.
-const RETURNED_BLOCK: std::ffi::c_long = 1024;
-
 fn main() -> ExitCode {
-    mimalloc::option_set(mimalloc::sys::mi_option_arena_purge_immediate_size, RETURNED_BLOCK);
     match run() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

@@ -12,6 +12,7 @@ mod path_list;
 mod pattern;
 mod results;
 mod sieve;
+mod thrift;
 mod walk;
 
 use std::time::Duration;
@@ -29,6 +30,7 @@ pub(crate) use index::Indexes;
 pub(crate) use pattern::line_regex;
 pub(crate) use pattern::replacing_matcher;
 use results::Results;
+use thrift::Thrift;
 use walk::Walk;
 
 /// Results wait at most this long for others to share a message with.
@@ -42,6 +44,7 @@ fn is_utf16(start: &[u8]) -> bool {
 impl Handle for Search {
     fn handle(self, context: Context, stream: Stream<Self>) -> Result<SearchSummary> {
         self.query.check()?;
+        let _thrift = Thrift::begin();
         let options = &self.options;
         let results = Results::new(&stream.output, options.limit, context.cancellation);
         #[cfg(target_os = "linux")]

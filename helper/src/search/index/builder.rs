@@ -21,6 +21,7 @@ use super::directory::{Content, Stamp};
 use super::filters::{Filter, GRAM};
 use super::needs::ODD_CASES;
 use super::tree::Tree;
+use crate::search::thrift::Thrift;
 
 /// An index that no search has asked for in this long is given up.
 const LIFETIME: Duration = Duration::from_secs(30 * 60);
@@ -111,6 +112,7 @@ impl Shared {
         // On Linux, that is for this thread alone.
         rustix::process::nice(19).ok();
         while woken.recv_timeout(LIFETIME).is_ok() && !self.is_dropped.load(Relaxed) {
+            let _thrift = Thrift::begin();
             let behind = self.tree.lock().take_if(|tree| tree.is_behind);
             if let Some(mut tree) = behind
                 && tree.catch_up(usize::MAX).is_some()
