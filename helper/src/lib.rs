@@ -44,3 +44,4 @@ pub use dispatch::Helper;
 pub use emulator::Emulator;
 #[cfg(target_os = "linux")]
 pub use run::{keeper, print_environment};
+pub use search::THRIFT_SWITCH;

@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use longreach_helper::{Helper, cache, keeper, platform, print_environment};
+use longreach_helper::{Helper, THRIFT_SWITCH, cache, keeper, platform, print_environment};
 use longreach_protocol::{Link, LinkDriver, write_greeting};
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use tokio::net::unix::pipe;
@@ -51,6 +51,7 @@ fn run() -> Result<(), Failure> {
 async fn serve(executable: PathBuf) -> Result<(), Failure> {
     std::env::set_current_dir(Path::new("/"))?;
     platform::raise_descriptor_limit();
+    THRIFT_SWITCH.get_or_init(|| set_thrift);
     let reader = pipe::Receiver::from_owned_fd_unchecked(prepare(std::io::stdin().as_fd())?)?;
     let mut writer = pipe::Sender::from_owned_fd_unchecked(prepare(std::io::stdout().as_fd())?)?;
 
@@ -76,6 +77,12 @@ async fn serve(executable: PathBuf) -> Result<(), Failure> {
         }
     };
     Ok(tokio::time::timeout(Duration::from_secs(60), idle).await?)
+}
+
+fn set_thrift(is_on: bool) {
+    // The second is mimalloc's default. Below the first, a stream's buffers would go back too.
+    let kibibytes = if is_on { 1 << 10 } else { 32 << 10 };
+    mimalloc::option_set(mimalloc::sys::mi_option_arena_purge_immediate_size, kibibytes);
 }
 
 /// Depending on how it was built, sshd gives us pipes or sockets. tokio's pipes drive both.

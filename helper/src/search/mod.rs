@@ -30,6 +30,7 @@ pub(crate) use index::Indexes;
 pub(crate) use pattern::line_regex;
 pub(crate) use pattern::replacing_matcher;
 use results::Results;
+pub use thrift::THRIFT_SWITCH;
 use thrift::Thrift;
 use walk::Walk;
 

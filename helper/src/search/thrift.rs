@@ -1,6 +1,11 @@
 //! Keeps the lists that searches have freed from piling up beside an index.
 
+use std::sync::OnceLock;
+
 use parking_lot::Mutex;
+
+/// Is told whether the allocator is to be thrifty. The program that chooses the allocator sets it.
+pub static THRIFT_SWITCH: OnceLock<fn(bool)> = OnceLock::new();
 
 static IN_USE: Mutex<usize> = Mutex::new(0);
 
@@ -24,10 +29,7 @@ impl Drop for Thrift {
 fn count(change: isize) {
     let mut in_use = IN_USE.lock();
     *in_use = in_use.strict_add_signed(change);
-    // In KiB. The second is mimalloc's default. Below the first, a stream's buffers would go too.
-    #[cfg(feature = "binary")]
-    mimalloc::option_set(
-        mimalloc::sys::mi_option_arena_purge_immediate_size,
-        if *in_use > 0 { 1 << 10 } else { 32 << 10 },
-    );
+    if let Some(switch) = THRIFT_SWITCH.get() {
+        switch(*in_use > 0);
+    }
 }
