@@ -388,11 +388,12 @@ fn random_queries_among_random_changes_equal_a_plain_scan_and_ripgrep() {
             .unwrap_or("t".into());
         let (word, other) = (pick(&mut random, &WORDS), pick(&mut random, &WORDS));
         let regex = |pattern: String| (format!("regex:{pattern}"), Some(format!("-e '{pattern}'")));
-        let (query, theirs) = match random.u8(..10) {
+        let (query, theirs) = match random.u8(..11) {
             0 => regex(format!("{word}|{other}")),
             1 => regex(format!(r"^({word})+\s?(?i){other}")),
             2 => regex(format!("({word})?.[hH]ays[st]ack")),
             7 => regex(format!("(needle|stack_|[ké])(top|s?|elvin|[cC]oles) ({word}|x)")),
+            8 => regex(format!(r"{word}\W[\w.]+$")),
             3 => (format!("bool:{word} OR NOT {other}"), None),
             4 => (format!("bool:{word} AND {other}"), None),
             5 => (format!("files:{}", pick(&mut random, &GLOBS)), None),

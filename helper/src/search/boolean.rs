@@ -1,11 +1,13 @@
 //! A matcher for lines that satisfy a Boolean expression of literals.
 
+use std::ops::Range;
+
 use grep::matcher::{LineTerminator, Match, Matcher, NoCaptures, NoError};
 use grep::regex::RegexMatcher;
 use longreach_protocol::ops::{BooleanStep, Case, SearchOptions};
 use longreach_protocol::{Code, Error, Result};
 
-use super::content::LineMatcher;
+use super::content::{LineMatcher, line_around};
 use super::pattern;
 
 #[derive(Clone)]
@@ -68,8 +70,7 @@ impl Matcher for BooleanMatcher {
                 None => Some(at),
             };
             let Some(hit) = hit else { return Ok(None) };
-            let start = memchr::memrchr(b'\n', &text[..hit]).map_or(0, |newline| newline + 1);
-            let end = memchr::memchr(b'\n', &text[hit..]).map_or(text.len(), |length| hit + length);
+            let Range { start, end } = line_around(text, hit);
             let holds = |term: usize| self.terms[term].is_match(&text[start..end]) == Ok(true);
             if evaluate(&self.steps, holds) == Some(true) {
                 return Ok(Some(Match::new(start, end)));

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read};
+use std::ops::Range;
 
 use grep::matcher::Matcher;
 use grep::regex::RegexMatcher;
@@ -32,6 +33,12 @@ impl LineMatcher for RegexMatcher {
         self.find_iter(line, collect).expect("a regex matcher has no errors");
         spans
     }
+}
+
+/// The line that has the offset `at`, without its newline.
+pub(super) fn line_around(text: &[u8], at: usize) -> Range<usize> {
+    let start = memchr::memrchr(b'\n', &text[..at]).map_or(0, |newline| newline + 1);
+    start..memchr::memchr(b'\n', &text[at..]).map_or(text.len(), |length| at + length)
 }
 
 pub(super) fn search(walk: &Walk, matcher: &impl LineMatcher) -> Result<()> {

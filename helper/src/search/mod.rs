@@ -1,5 +1,6 @@
 //! `search`, with ripgrep's walker and searcher.
 
+mod ascii_first;
 mod boolean;
 mod collect;
 mod content;
@@ -22,6 +23,7 @@ use longreach_protocol::ops::{Query, Search, SearchSummary};
 
 use crate::channel::with_ticker;
 use crate::dispatch::{Context, Handle, Stream};
+use ascii_first::AsciiFirst;
 use boolean::BooleanMatcher;
 pub(crate) use collect::matching_files;
 #[cfg(target_os = "linux")]
@@ -58,9 +60,10 @@ impl Handle for Search {
         let walk = Walk { shortlister: consultation.as_ref().map(|one| one as _), ..walk };
         let search = || match &self.query {
             Query::Literal(text) => content::search(&walk, &pattern::literal(text, options)?),
-            Query::Regex(regex) => {
-                content::search(&walk, &walk.look_ahead_during(|| pattern::regex(regex, options))?)
-            }
+            Query::Regex(regex) => match AsciiFirst::new(regex, options) {
+                Some(matcher) => content::search(&walk, &matcher),
+                None => content::search(&walk, &pattern::regex(regex, options)?),
+            },
             Query::Boolean(steps) => content::search(&walk, &BooleanMatcher::new(steps, options)?),
             Query::FileGlob(glob) => names::by_glob(&walk, glob),
             Query::FileFuzzy(text) => names::by_likeness(&walk, text),

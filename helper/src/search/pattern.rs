@@ -18,6 +18,11 @@ pub(super) fn regex(pattern: &str, options: &SearchOptions) -> Result<RegexMatch
         .map_err(|error| invalid_regex(error, pattern))
 }
 
+/// `None` also for one that is large. This leaves room for each class to be a thousand times larger.
+pub(super) fn small_regex(pattern: &str, options: &SearchOptions) -> Option<RegexMatcher> {
+    builder(options.case, options.word).size_limit(64 << 10).build(pattern).ok()
+}
+
 /// A regex for one line, in which case matters.
 #[cfg(target_os = "linux")]
 pub(crate) fn line_regex(pattern: &str) -> Result<RegexMatcher> {

@@ -6,7 +6,6 @@ use ignore::overrides::{Override, OverrideBuilder};
 use ignore::{WalkBuilder, WalkState};
 use longreach_protocol::ops::{SearchOptions, SearchRoot};
 use longreach_protocol::{Code, Error, Result};
-use parking_lot::Mutex;
 
 use super::path_list::PathList;
 use super::results::Results;
@@ -50,8 +49,6 @@ pub(super) struct Walk<'a> {
     pub(super) roots: Vec<(&'a Path, Option<Override>)>,
     pub(super) filter: PathFilter,
     pub(super) shortlister: Option<&'a dyn Shortlister>,
-    /// That of the first directory, if it has been made ahead.
-    pub(super) ahead: Mutex<Option<Shortlist>>,
     /// How many files of a shortlist repay the start of a thread.
     pub(super) files_per_thread: usize,
     pub(super) options: &'a SearchOptions,
@@ -82,7 +79,6 @@ impl<'a> Walk<'a> {
             roots,
             filter: PathFilter::new(&options.filter)?,
             shortlister: None,
-            ahead: Mutex::default(),
             files_per_thread: 8,
             options,
             results,
@@ -102,21 +98,6 @@ impl<'a> Walk<'a> {
                 }
             }
         }
-    }
-
-    /// Runs `work`, while another thread consults the index.
-    pub(super) fn look_ahead_during<T>(&self, work: impl FnOnce() -> T) -> T {
-        let first =
-            self.roots.iter().find_map(|(path, overrides)| Some((path, overrides.as_ref()?)));
-        std::thread::scope(|scope| {
-            if let Some((path, overrides)) = first.filter(|_| self.shortlister.is_some()) {
-                let path: PathBuf = path.components().collect();
-                let consult = move || *self.ahead.lock() = Some(self.shortlist(&path, overrides));
-                // Without a thread, it is done in its turn.
-                std::thread::Builder::new().spawn_scoped(scope, consult).ok();
-            }
-            work()
-        })
     }
 
     fn shortlist(&self, directory: &Path, overrides: &Override) -> Shortlist {
@@ -142,9 +123,7 @@ impl<'a> Walk<'a> {
         new_visitor: &(impl Fn() -> V + Sync),
     ) {
         let directory = &directory.components().collect::<PathBuf>();
-        let ahead = self.ahead.lock().take();
-        let Shortlist { files, directories, ruled_out } =
-            ahead.unwrap_or_else(|| self.shortlist(directory, overrides));
+        let Shortlist { files, directories, ruled_out } = self.shortlist(directory, overrides);
         self.results.rule_out(ruled_out);
         // Neighbours go together, since they share a directory.
         let count = files.items.len();

@@ -35,6 +35,7 @@ pub const ROWS: &[Row] = &[
     search!(AGAIN, "search Linux again, rare literal", "-s tcp_rcv_established", "-nF tcp_rcv_established", "tcp_rcv_established", Sensitive),
     search!(AGAIN, "search Linux again, rare literal, -i", "-i wake_up_new_task", "-niF wake_up_new_task", "wake_up_new_task", Insensitive),
     search!(AGAIN, "search Linux again, rare regex", r"-s -e 'ext4_(get|put)_\w+_loc\('", r"-n 'ext4_(get|put)_\w+_loc\('", r"regex:ext4_(get|put)_\w+_loc\(", Sensitive),
+    search!(AGAIN, "search Linux again, rare regex, -i", r"-i -e 'kvm_(vcpu|arch)_\w+_dirty'", r"-ni 'kvm_(vcpu|arch)_\w+_dirty'", r"regex:kvm_(vcpu|arch)_\w+_dirty", Insensitive),
     search!(AGAIN, "search Linux again, rare regex without \\w", r"-s -e 'tcp_v[46]_.*_synack\('", r"-n 'tcp_v[46]_.*_synack\('", r"regex:tcp_v[46]_.*_synack\(", Sensitive),
     search!(AGAIN, "search Linux again, regex of common words, -i", r"-i -e 'spin_\w+_irqsave\(&\w+->tx'", r"-ni 'spin_\w+_irqsave\(&\w+->tx'", r"regex:spin_\w+_irqsave\(&\w+->tx", Insensitive),
     search!(AGAIN, "search Linux again, dma_alloc_coherent", "-s dma_alloc_coherent", "-nF dma_alloc_coherent", "dma_alloc_coherent", Sensitive),
