@@ -350,7 +350,7 @@ fn random_change(random: &mut fastrand::Rng) -> String {
         .map(|directory| format!("{directory}/{}", pick(random, &NAMES)));
     let (text, rule) =
         (format!("{} {}", pick(random, &WORDS), pick(random, &WORDS)), pick(random, &RULES));
-    let change = match random.u8(..24) {
+    let change = match random.u8(..26) {
         0..=7 => format!("echo {text} >{path}"),
         8..=9 => format!("echo {text} >>{path}"),
         10 => format!("echo {text} >new; mv -T new {path}"),
@@ -370,6 +370,8 @@ fn random_change(random: &mut fastrand::Rng) -> String {
             pick(random, &[".ignore", ".config/git/ignore", "t/.git/info/exclude"])
         ),
         22 => format!("rm -r {directory}/.git || mkdir -p {directory}/.git/info"),
+        23 => format!("cp -rT {directory} copy; rm -r {directory}; mv -T copy {directory}"),
+        24 => format!("rm -rf {path}; mkdir {path}; echo {text} >{path}/a"),
         _ => format!(": >{path}"),
     };
     format!("(mkdir -p {directory} {other_directory}; {change}) 2>/dev/null || true")
@@ -383,7 +385,7 @@ fn random_queries_among_random_changes_equal_a_plain_scan_and_ripgrep() {
     for step in 0..STEPS {
         let changes: Vec<_> = (0..random.usize(1..4)).map(|_| random_change(&mut random)).collect();
         lab.remote.sh(&changes.join("\n"));
-        let place = Some(random_path(&mut random, 1))
+        let place = Some(random_path(&mut random, 2))
             .filter(|place| lab.remote.path(place).is_dir())
             .unwrap_or("t".into());
         let (word, other) = (pick(&mut random, &WORDS), pick(&mut random, &WORDS));
@@ -432,6 +434,14 @@ fn random_queries_among_random_changes_equal_a_plain_scan_and_ripgrep() {
         if [&options.globs, include, exclude].into_iter().all(Vec::is_empty) {
             assert_eq!(summary.files_searched, plain_summary.files_searched, "{context}");
         }
+        // What an index has wrong about an ignored directory shows only in a search of that.
+        for place in lab.remote.sh("find t -mindepth 1 -maxdepth 2 -type d").lines() {
+            let [found, plain] = [false, true].map(|no_index| {
+                let options = SearchOptions { no_index, ..Default::default() };
+                searcher.search("files:", place, &options).0
+            });
+            assert_eq!(found, plain, "{place} at {context}");
+        }
         ruled_out += u32::from(summary.files_ruled_out > 0);
 
         if let Some(theirs) = theirs
@@ -458,5 +468,57 @@ fn a_search_without_a_match_counts_only_the_files_under_its_globs() {
     // The index is there for the later ones.
     for _ in 0..8 {
         lab.terminal("search absent box:t -g two").finish().says("searched 1 file under");
+    }
+}
+
+#[test]
+fn names_are_ruled_out_by_the_globs_of_options_too() {
+    let lab = Lab::default();
+    let searcher = Searcher::new(&lab);
+    lab.remote.sh(
+        "mkdir -p t/src/deep t/doc; cd t; touch a.rs src/b.rs src/deep/c.txt doc/d.md .e.rs '#f'
+        echo b.rs >.ignore",
+    );
+    let search = |place, globs: &[&str], include: &[&str], no_index| {
+        let [globs, include] =
+            [globs, include].map(|all| all.iter().map(|one| (*one).into()).collect());
+        let filter = Filter { include, exclude: Vec::new() };
+        searcher.search(
+            "files:",
+            place,
+            &SearchOptions { globs, filter, no_index, ..Default::default() },
+        )
+    };
+    wait_until("the index serves", || search("t", &["*.rs"], &[], false).1.files_ruled_out > 0);
+    let cases: [(_, &[_], &[_], _, _); 8] = [
+        ("t", &["*.rs"], &[], "t/.e.rs t/a.rs t/src/b.rs", true),
+        ("t", &["*.md", "!src", "*.txt"], &[], "t/doc/d.md", true),
+        ("t/src", &["t/src/deep/*"], &[], "t/src/deep/c.txt", false),
+        ("t", &["!*.rs"], &[], "t/#f t/doc/d.md t/src/deep/c.txt", false),
+        ("t", &["#f"], &[], "t/#f t/a.rs t/doc/d.md t/src/deep/c.txt", false),
+        ("t", &[], &["#f", "*.md"], "t/#f t/doc/d.md", false),
+        ("t", &[], &["src"], "t/src/deep/c.txt", true),
+        ("t", &["!deep"], &["*.txt", "*.md"], "t/doc/d.md", true),
+    ];
+    for (place, globs, include, expected, rules_out) in cases {
+        let [(found, summary), (plain, _)] =
+            [false, true].map(|no_index| search(place, globs, include, no_index));
+        assert_eq!([found.join(" "), plain.join(" ")], [expected; 2], "{globs:?} {include:?}");
+        assert_eq!(summary.files_ruled_out > 0, rules_out, "{globs:?} {include:?}");
+    }
+}
+
+#[test]
+fn an_ignored_directory_that_is_made_anew_can_still_be_searched_by_name() {
+    let lab = Lab::default();
+    let searcher = Searcher::new(&lab);
+    lab.remote
+        .sh("mkdir -p t/build t/.cache; echo build >t/.ignore; echo hay >t/f; touch t/.was-file");
+    let search = |place| searcher.search("needle", place, &SearchOptions::default());
+    wait_until("the index serves", || search("t").1.files_ruled_out > 0);
+    for place in ["t/build", "t/.cache", "t/.was-file"] {
+        lab.remote.sh(&format!("rm -r {place}; mkdir {place}; echo needle >{place}/out"));
+        assert_eq!(search(place).0, [format!("{place}/out:1:needle")]);
+        assert_eq!(search("t").0, [""; 0]);
     }
 }

@@ -10,6 +10,7 @@ use std::path::Path;
 use nix::fcntl::{OFlag, open, openat};
 use nix::sys::stat::Mode;
 
+use super::path_list::split_name;
 use crate::platform::SEARCH_ONLY;
 
 /// Holds all but a few files of a source tree, and still fits a core's cache.
@@ -25,9 +26,7 @@ pub(super) struct Opener {
 impl Opener {
     /// The start of the file at an absolute `path`, and the file if there may be more.
     pub(super) fn open(&mut self, path: &Path) -> io::Result<(&[u8], Option<File>)> {
-        let path = path.as_os_str().as_bytes();
-        let (parent, name) =
-            path.split_at(memchr::memrchr(b'/', path).map_or(0, |slash| slash + 1));
+        let (parent, name) = split_name(path);
         let directory = match &mut self.directory {
             Some((known, directory)) if known == parent => directory,
             other => {

@@ -1,4 +1,4 @@
-//! Many paths in a third of the memory that a `PathBuf` for each would take.
+//! Many paths in less memory than a `PathBuf` for each would take.
 
 use std::ffi::OsString;
 use std::ops::Range;
@@ -25,9 +25,7 @@ impl<T> Default for PathList<T> {
 
 impl<T> PathList<T> {
     pub(super) fn push(&mut self, path: &Path, value: T) {
-        let path = path.as_os_str().as_bytes();
-        let (directory, name) =
-            path.split_at(memchr::memrchr(b'/', path).map_or(0, |slash| slash + 1));
+        let (directory, name) = split_name(path);
         let latest = self.items.last().map(|item| item.directory.clone());
         let directory = latest
             .filter(|latest| self.text[latest.clone()] == *directory)
@@ -50,4 +48,10 @@ impl<T> PathList<T> {
     pub(super) fn iter(&self) -> impl Iterator<Item = (PathBuf, &T)> {
         self.items.iter().map(|item| (self.path(item), &item.value))
     }
+}
+
+/// All up to and with the last slash, and the rest. `Path::parent` would parse it.
+pub(super) fn split_name(path: &Path) -> (&[u8], &[u8]) {
+    let path = path.as_os_str().as_bytes();
+    path.split_at(memchr::memrchr(b'/', path).map_or(0, |slash| slash + 1))
 }

@@ -196,19 +196,23 @@ fn below<'a>(directory: &Path, path: &'a Path) -> &'a Path {
 
 /// A glob with a slash is anchored at the root. ripgrep anchors it at the working directory, so one
 /// that starts with the way from there to the root is understood too.
-fn overrides(root: &SearchRoot, globs: &[String]) -> Result<Override> {
-    let mut builder = OverrideBuilder::new(root.path.as_path().components().as_path());
-    for glob in globs {
-        fs::check_glob(glob)?;
-        builder.add(glob).map_err(fs::bad_glob)?;
+pub(super) fn glob_lines(root: &SearchRoot, globs: &[String]) -> impl Iterator<Item = String> {
+    globs.iter().flat_map(|glob| {
         let (negation, pattern) = glob.split_at(usize::from(glob.starts_with('!')));
         let rest = root
             .relative
             .as_deref()
-            .and_then(|way| pattern.trim_start_matches('/').strip_prefix(way));
-        if let Some(rest) = rest.filter(|rest| rest.starts_with('/')) {
-            builder.add(&format!("{negation}{rest}")).map_err(fs::bad_glob)?;
-        }
+            .and_then(|way| pattern.trim_start_matches('/').strip_prefix(way))
+            .filter(|rest| rest.starts_with('/'));
+        std::iter::once(glob.clone()).chain(rest.map(|rest| format!("{negation}{rest}")))
+    })
+}
+
+fn overrides(root: &SearchRoot, globs: &[String]) -> Result<Override> {
+    let mut builder = OverrideBuilder::new(root.path.as_path().components().as_path());
+    for line in glob_lines(root, globs) {
+        fs::check_glob(&line)?;
+        builder.add(&line).map_err(fs::bad_glob)?;
     }
     builder.build().map_err(fs::bad_glob)
 }

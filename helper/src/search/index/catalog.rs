@@ -12,7 +12,7 @@ const LOOSE_SHARE: usize = 8;
 
 #[derive(Default)]
 pub(super) struct Catalog {
-    /// Those of directories too, each as [`spell`] has it.
+    /// Those of directories and ignored files too, each as [`spell`] has it.
     pub(super) names: Vec<u8>,
     pub(super) slots: Vec<Slot>,
 }
@@ -21,7 +21,8 @@ pub(super) struct Catalog {
 pub(super) struct Span {
     pub(super) names: Range<usize>,
     pub(super) slots: Range<usize>,
-    pub(super) has_ignored: bool,
+    pub(super) has_ignored_file: bool,
+    pub(super) has_ignored_directory: bool,
     pub(super) has_unwatched: bool,
 }
 
@@ -49,7 +50,7 @@ impl Catalog {
 
     fn add<'a>(&mut self, directory: &'a mut Directory) -> &'a Span {
         let (first_name, first_slot) = (self.names.len(), self.slots.len());
-        let (mut has_ignored, mut has_unwatched) = (false, false);
+        let [mut has_ignored_file, mut has_ignored_directory, mut has_unwatched] = [false; 3];
         for Entry { name, kind } in &mut directory.entries {
             match kind {
                 Kind::File(_) => {
@@ -59,15 +60,26 @@ impl Catalog {
                 Kind::Directory(inner) => {
                     spell(name, &mut self.names);
                     let inner = self.add(inner);
-                    has_ignored |= inner.has_ignored;
+                    has_ignored_file |= inner.has_ignored_file;
+                    has_ignored_directory |= inner.has_ignored_directory;
                     has_unwatched |= inner.has_unwatched;
                 }
                 Kind::Unwatched => has_unwatched = true,
-                Kind::IgnoredFile | Kind::IgnoredDirectory => has_ignored = true,
+                Kind::IgnoredFile => {
+                    spell(name, &mut self.names);
+                    has_ignored_file = true;
+                }
+                Kind::IgnoredDirectory => has_ignored_directory = true,
             }
         }
         let (names, slots) = (first_name..self.names.len(), first_slot..self.slots.len());
-        directory.span.insert(Span { names, slots, has_ignored, has_unwatched })
+        directory.span.insert(Span {
+            names,
+            slots,
+            has_ignored_file,
+            has_ignored_directory,
+            has_unwatched,
+        })
     }
 }
 

@@ -119,7 +119,8 @@ impl<'a> Lister<'a> {
         if self.effort == 0 {
             // A look at the rules starts over.
             let owed = if inherited == Stale::Rules { Stale::Nothing } else { inherited };
-            return self.give_up(directory, owed);
+            self.give_up(directory, owed);
+            return Some(());
         }
         let mut stale = std::mem::replace(&mut directory.stale, Stale::Nothing).max(inherited);
         let known =
@@ -128,7 +129,8 @@ impl<'a> Lister<'a> {
             stale = Stale::AllBelow;
         }
         if stale >= Stale::Names && !self.list(directory, way, stale)? {
-            return self.give_up(directory, stale);
+            self.give_up(directory, stale);
+            return Some(());
         }
         let passed_on = if stale == Stale::AllBelow { stale } else { inherited };
         directory.needs_visit = directory.has_silent_rules;
@@ -155,10 +157,9 @@ impl<'a> Lister<'a> {
         Some(())
     }
 
-    fn give_up(&mut self, directory: &mut Directory, owed: Stale) -> Option<()> {
+    fn give_up(&mut self, directory: &mut Directory, owed: Stale) {
         (directory.stale, directory.needs_visit) = (directory.stale.max(owed), true);
         (self.effort, self.has_given_up) = (0, true);
-        Some(())
     }
 
     /// New subdirectories are left unwatched. `false` if it has grown by more than the effort that is left.
@@ -223,6 +224,8 @@ impl<'a> Lister<'a> {
         known: Option<Kind>,
         stale: Stale,
     ) -> Kind {
+        // An event leaves this in the place of whatever has gone, ignored or not.
+        let known = known.filter(|kind| !matches!(kind, Kind::Unwatched));
         let was = known.as_ref().map(Kind::nature);
         if self.minds_links && !is_directory && !known.as_ref().is_some_and(Kind::is_familiar) {
             self.linked.extend(

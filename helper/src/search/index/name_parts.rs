@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use memchr::memmem::Finder;
 
-/// Together, they keep the parts within the bits of a [`Met`].
+/// Together, they keep one glob's parts within the bits of a [`Met`].
 const MAX_CHOICES: usize = 16;
 const MAX_NAMES: usize = 4;
 
@@ -28,17 +28,19 @@ pub(super) struct NameParts {
 pub(super) struct Met(u64);
 
 impl NameParts {
-    pub(super) fn of(glob: &str) -> Self {
+    /// For a match of any of `globs`. With none, or too many, every path passes.
+    pub(super) fn of(globs: &[impl AsRef<str>]) -> Self {
         let (mut parts, mut choices) = (Vec::new(), Vec::new());
-        // Some white space at the end counts, and some does not.
-        let end = if glob.ends_with(char::is_whitespace) { "*" } else { "" };
-        for glob in plain_globs(&(glob.trim_end().to_ascii_lowercase() + end)) {
+        for glob in globs.iter().flat_map(|glob| plain_globs(glob.as_ref())) {
             let start = parts.len();
             let names = glob.rsplit('/').filter(|name| !matches!(*name, "" | "."));
             parts.extend(names.filter_map(longest_part).take(MAX_NAMES));
             choices.push(start..parts.len());
         }
-        Self { parts, choices }
+        match choices.is_empty() || parts.len() > MAX_CHOICES * MAX_NAMES {
+            true => Self::of(&["*"]),
+            false => Self { parts, choices },
+        }
     }
 
     /// With the parts that one more name has, which is spelled already.
@@ -65,8 +67,12 @@ fn longest_part(name: &str) -> Option<Finder<'static>> {
 
 /// Globs with no other syntax than `*` and `?`, whose parts any match of `glob` has for one of them.
 fn plain_globs(glob: &str) -> Vec<String> {
+    // Some white space at the end counts, and some does not.
+    let end = if glob.ends_with(char::is_whitespace) { "*" } else { "" };
+    let glob = &(glob.trim_end().to_ascii_lowercase() + end);
     match glob.find(['[', '{']).zip(glob.rfind([']', '}'])).filter(|(open, close)| open < close) {
-        _ if glob.contains('\\') => vec!["*".into()],
+        // To `-g`, what starts with `#` is a comment.
+        _ if glob.contains('\\') || glob.starts_with('#') => vec!["*".into()],
         None => vec![glob.into()],
         Some((open, close)) => {
             let (before, inside, after) =
@@ -106,8 +112,17 @@ mod tests {
             ("{src,lib}/**", "test/a"),
             ("[a-c]*_test.go", "a.go"),
         ] {
-            assert!(!passes(&NameParts::of(glob), miss), "{glob}");
+            assert!(!passes(&NameParts::of(&[glob]), miss), "{glob}");
         }
+    }
+
+    #[test]
+    fn any_of_several_globs_will_do() {
+        let globs = Vec::from_iter((0..70).map(|number| format!("*.e{number}")));
+        let few = NameParts::of(&globs[..64]);
+        assert_eq!(["a.e0", "a.e63", "a.e64"].map(|path| passes(&few, path)), [true, true, false]);
+        assert!(passes(&NameParts::of(&globs), "a.e69"));
+        assert!(passes(&NameParts::of(&globs[..0]), "a"));
     }
 
     #[test]
@@ -127,7 +142,7 @@ mod tests {
         for glob in (0..3000).map(|_| join(&pieces, 5, "")) {
             let filter = Filter { include: vec![glob.clone()], exclude: Vec::new() };
             let Ok(filter) = PathFilter::with_case(&filter, true) else { continue };
-            let parts = NameParts::of(&glob);
+            let parts = NameParts::of(&[&glob]);
             for path in paths.iter().filter(|path| filter.names(path.as_ref())) {
                 assert!(passes(&parts, path), "{glob} matches {path}");
                 matches += 1;

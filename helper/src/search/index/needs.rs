@@ -1,11 +1,12 @@
 //! What a file must have for a search to find anything in it.
 
-use longreach_protocol::ops::{BooleanStep, Case, Query, Search};
+use longreach_protocol::ops::{BooleanStep, Case, Query, Search, SearchOptions, SearchRoot};
 use regex_syntax::ParserBuilder;
 use regex_syntax::hir::{Class, Hir, HirKind};
 
 use super::filters::{GRAM, fold, hash};
 use super::name_parts::NameParts;
+use crate::search::walk::glob_lines;
 
 /// The long s and the Kelvin sign, which match `s` and `k` where case is ignored. A file that has
 /// either gets no filter.
@@ -39,7 +40,7 @@ impl Needs {
         matches!(self, Self::Content(_))
     }
 
-    pub(super) fn of(Search { query, options, sieves, .. }: &Search) -> Self {
+    pub(super) fn of(Search { query, options, sieves, roots }: &Search) -> Self {
         let literal = |text: &str| of_regex(&regex_syntax::escape(text), options.case);
         Self::Content(match query {
             Query::Literal(text) => literal(text),
@@ -58,10 +59,25 @@ impl Needs {
                 }
                 Need::Any(each)
             }
-            Query::FileGlob(glob) => return Self::Name(NameParts::of(glob)),
-            Query::FileFuzzy(_) => return Self::Name(NameParts::of("*")),
+            Query::FileGlob(glob) if glob != "*" => return Self::Name(NameParts::of(&[glob])),
+            Query::FileGlob(_) | Query::FileFuzzy(_) => {
+                return Self::Name(NameParts::of(&wanted(roots, options)));
+            }
         })
     }
+}
+
+/// The globs of which every file must match one, if there are any.
+fn wanted(roots: &[SearchRoot], options: &SearchOptions) -> Vec<String> {
+    let is_wanted = |glob: &String| !glob.starts_with('!');
+    let lines = roots.iter().flat_map(|root| glob_lines(root, &options.globs));
+    let mut wanted = Vec::from_iter(lines.filter(is_wanted));
+    if wanted.is_empty() {
+        wanted.extend(options.filter.include.iter().cloned().filter(is_wanted));
+    }
+    wanted.sort_unstable();
+    wanted.dedup();
+    wanted
 }
 
 fn run(text: &[u8]) -> Need {

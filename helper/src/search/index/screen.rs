@@ -47,6 +47,12 @@ impl<'a> Screen<'a> {
         }
     }
 
+    /// Whether there is something ignored that [`Self::may_pass_any`] knows nothing of.
+    pub(super) fn is_blind_to_ignored(&self, span: &Span) -> bool {
+        span.has_ignored_directory
+            || (span.has_ignored_file && matches!(self.test, Test::Content(..)))
+    }
+
     pub(super) fn may_pass_any(&mut self, met: Met, span: &Span) -> bool {
         let Catalog { names, slots } = self.catalog;
         match &mut self.test {

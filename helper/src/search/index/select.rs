@@ -79,7 +79,7 @@ impl Picker<'_> {
         if let Some(span) = &directory.span
             && !(self.is_in_doubt
                 || span.has_unwatched
-                || (span.has_ignored && self.admits.is_some()))
+                || (self.admits.is_some() && self.screen.is_blind_to_ignored(span)))
             && !self.screen.may_pass_any(met, span)
         {
             self.selection.shortlist.ruled_out += span.slots.len() as u64;

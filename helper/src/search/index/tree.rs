@@ -221,7 +221,7 @@ mod tests {
                     }
                     background(&mut tree);
                 }
-                let needs = Needs::Name(NameParts::of("*.x"));
+                let needs = Needs::Name(NameParts::of(&["*.x"]));
                 let shortlist =
                     tree.select(Path::new(""), Path::new("t"), &needs, None).unwrap().settle();
                 assert_eq!(

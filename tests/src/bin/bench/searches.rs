@@ -44,6 +44,7 @@ pub const ROWS: &[Row] = &[
     search!(AGAIN, "search Linux again, EXPORT_SYMBOL, -i", "-i EXPORT_SYMBOL", "-niF EXPORT_SYMBOL", "EXPORT_SYMBOL", Insensitive),
     search!(AGAIN, "search Linux again, no usable literal", r"-s -e 'zq[0-9a-f]'", r"-n 'zq[0-9a-f]'", r"regex:zq[0-9a-f]", Sensitive),
     search!(AGAIN, "search Linux again, names by glob", "'files:*.rs'", "--files -g '*.rs'", "files:*.rs", Sensitive),
+    Row { library: None, ..search!(AGAIN, "search Linux again, names by -g", "files: -g '*.rs'", "--files -g '*.rs'", "files:", Sensitive) },
     search!(AGAIN, "search Linux again, names by a word", "-s 'files:*sched*'", "--files -g '*sched*'", "files:*sched*", Sensitive),
     search!(AGAIN, "search Linux again, names by a list", "'files:*.{sed,awk,rs}'", "--files -g '*.{sed,awk,rs}'", "files:*.{sed,awk,rs}", Sensitive),
     search!(AGAIN, "search Linux again, names in a directory", "'files:**/xfs/*.h'", "--files -g '**/xfs/*.h'", "files:**/xfs/*.h", Sensitive),
