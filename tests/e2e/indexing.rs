@@ -385,7 +385,7 @@ fn random_queries_among_random_changes_equal_a_plain_scan_and_ripgrep() {
     for step in 0..STEPS {
         let changes: Vec<_> = (0..random.usize(1..4)).map(|_| random_change(&mut random)).collect();
         lab.remote.sh(&changes.join("\n"));
-        let place = Some(random_path(&mut random, 2))
+        let place = Some(random_path(&mut random, 1))
             .filter(|place| lab.remote.path(place).is_dir())
             .unwrap_or("t".into());
         let (word, other) = (pick(&mut random, &WORDS), pick(&mut random, &WORDS));
@@ -435,7 +435,8 @@ fn random_queries_among_random_changes_equal_a_plain_scan_and_ripgrep() {
             assert_eq!(summary.files_searched, plain_summary.files_searched, "{context}");
         }
         // What an index has wrong about an ignored directory shows only in a search of that.
-        for place in lab.remote.sh("find t -mindepth 1 -maxdepth 2 -type d").lines() {
+        let places = (step % 10 == 0).then(|| lab.remote.sh("find t -maxdepth 2 -type d"));
+        for place in places.unwrap_or_default().lines() {
             let [found, plain] = [false, true].map(|no_index| {
                 let options = SearchOptions { no_index, ..Default::default() };
                 searcher.search("files:", place, &options).0

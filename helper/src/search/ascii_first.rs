@@ -1,7 +1,6 @@
 //! A matcher that compiles Unicode's `\w` and `\d` only when a line needs them. Each takes
 //! milliseconds, which is longer than the rest of a search that has an index.
 
-use std::convert::Infallible;
 use std::io;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
@@ -10,10 +9,14 @@ use grep::matcher::{ByteSet, LineMatchKind, LineTerminator, Match, Matcher, NoCa
 use grep::regex::RegexMatcher;
 use longreach_protocol::Result;
 use longreach_protocol::ops::SearchOptions;
-use regex_syntax::ast::{self, Ast, ClassPerl, ClassPerlKind, ClassSetItem};
+use regex_syntax::ast::RepetitionRange::{AtLeast, Bounded, Exactly};
+use regex_syntax::ast::{self, Ast, ClassPerl, ClassPerlKind, ClassSetItem, RepetitionKind};
 
 use super::content::{LineMatcher, line_around};
 use super::pattern;
+
+/// A small regex is compiled to a whole DFA, which doubles with each count of one like `a\w{9}`.
+const MAX_COUNT: u32 = 6;
 
 #[derive(Clone)]
 pub(super) struct AsciiFirst<'a> {
@@ -27,7 +30,7 @@ pub(super) struct AsciiFirst<'a> {
 }
 
 impl<'a> AsciiFirst<'a> {
-    /// `None` if there is nothing to put off, or if the pattern may have to be refused.
+    /// `None` if there is nothing to gain, or if the pattern may have to be refused.
     pub(super) fn new(pattern: &'a str, options: &'a SearchOptions) -> Option<Self> {
         let wide = pattern::small_regex(&widen(pattern)?, options)?;
         Some(Self { pattern, options, wide, shared_exact: Arc::default(), exact: OnceLock::new() })
@@ -89,7 +92,7 @@ impl LineMatcher for AsciiFirst<'_> {
 /// `(?:[[:word:]]|(?-i:[[:^ascii:]]))`. No literal is added, so smart case decides the same.
 fn widen(pattern: &str) -> Option<String> {
     let tree = ast::parse::Parser::new().parse(pattern).ok()?;
-    let Ok(mut edits) = ast::visit(&tree, Widener::default());
+    let mut edits = ast::visit(&tree, Widener::default()).ok()?;
     edits.sort_by_key(|(range, _)| (range.start, range.end));
     let (mut wide, mut done) = (String::new(), 0);
     for (range, text) in &edits {
@@ -123,20 +126,31 @@ impl Widener {
     }
 }
 
+struct CountTooHigh;
+
 impl ast::Visitor for Widener {
     type Output = Vec<Edit>;
-    type Err = Infallible;
+    type Err = CountTooHigh;
 
-    fn visit_class_set_item_post(&mut self, item: &ClassSetItem) -> Result<(), Infallible> {
+    fn visit_class_set_item_post(&mut self, item: &ClassSetItem) -> Result<(), CountTooHigh> {
         if let ClassSetItem::Perl(class) = item {
             self.narrow(class);
         }
         Ok(())
     }
 
-    fn visit_post(&mut self, node: &Ast) -> Result<(), Infallible> {
-        if let Ast::ClassPerl(class) = node {
-            self.narrow(class);
+    fn visit_post(&mut self, node: &Ast) -> Result<(), CountTooHigh> {
+        match node {
+            Ast::ClassPerl(class) => self.narrow(class),
+            Ast::Repetition(repetition)
+                if let RepetitionKind::Range(
+                    Exactly(count) | AtLeast(count) | Bounded(_, count),
+                ) = repetition.op.kind
+                    && count > MAX_COUNT =>
+            {
+                return Err(CountTooHigh);
+            }
+            _ => {}
         }
         if std::mem::take(&mut self.is_narrowed) {
             let (start, end) = (node.span().start.offset, node.span().end.offset);
@@ -146,7 +160,7 @@ impl ast::Visitor for Widener {
         Ok(())
     }
 
-    fn finish(self) -> Result<Vec<Edit>, Infallible> {
+    fn finish(self) -> Result<Vec<Edit>, CountTooHigh> {
         Ok(self.edits)
     }
 }
@@ -237,8 +251,8 @@ mod tests {
     }
 
     #[test]
-    fn what_may_be_refused_is_not_put_off() {
-        for pattern in [r"\w{9999}", r"\w\n", r"\w(", r"\w\p{Nothing}"] {
+    fn what_may_be_refused_or_be_slower_is_not_put_off() {
+        for pattern in [r"a.{0,30}\w", r"\w{6}{6}{6}{6}", r"\w\n", r"\w(", r"\w\p{Nothing}"] {
             assert!(AsciiFirst::new(pattern, &SearchOptions::default()).is_none(), "{pattern}");
         }
     }
