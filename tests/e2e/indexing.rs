@@ -121,6 +121,11 @@ fn a_search_sees_each_change_that_has_ended() {
     after("echo >other; git config --global core.excludesFile ~/other", &["t/c/moved/two"]);
     after("chmod 0 t/c", &["note: t/c: cannot read it: Permission denied"]);
     sh("chmod 755 t/c");
+    after(
+        "chmod 644 t/c/moved/b",
+        &["note: t/c/moved/b/three: cannot read it: Permission denied", "t/c/moved/two"],
+    );
+    sh("chmod 755 t/c/moved/b");
     after("mv t old; mkdir t; echo needle >t/new; echo hay >t/log", &["t/new"]);
 
     let mut log = std::fs::File::options().append(true).open(lab.remote.path("t/log")).unwrap();
@@ -357,7 +362,11 @@ fn random_change(random: &mut fastrand::Rng) -> String {
         11..=12 => format!("mv -T {path} {other}"),
         13 => format!("rm -r {path}"),
         14 => format!("cp -rT {path} {other}"),
-        15 => format!("ln -T {path} {other} && echo {text} >>{other}"),
+        // Beside it, since a link in a directory that is not watched has no event.
+        15 => {
+            let link = format!("{directory}/{}", pick(random, &NAMES));
+            format!("ln -T {path} {link} && echo {text} >>{link}")
+        }
         16 => format!("echo {text} | iconv -t UTF-16 >{path}"),
         17 => format!("rm -rf away; mv {path} away; mv -T away {other}"),
         18..=19 => format!(
@@ -522,4 +531,43 @@ fn an_ignored_directory_that_is_made_anew_can_still_be_searched_by_name() {
         assert_eq!(search(place).0, [format!("{place}/out:1:needle")]);
         assert_eq!(search("t").0, [""; 0]);
     }
+}
+
+#[test]
+fn a_write_through_a_link_that_has_gone_is_seen() {
+    let lab = Lab::default();
+    let searcher = Searcher::new(&lab);
+    for script in [
+        "ln one l; echo needle >l; echo hay >other; mv other l",
+        "ln one l; echo needle >l; sed -i s/needle/hay/ l",
+        "ln one a/b/l; echo needle >a/b/l; mv a/b .away",
+        "mkdir new; ln one new/l; echo needle >new/l; rm -r new",
+        "mkdir new; ln one new/l; echo needle >new/l; mv new .away",
+        "rm -r c; mkdir c; ln one c/l; echo needle >c/l; rm -r c",
+    ] {
+        lab.remote.sh(&format!("rm -rf t/.away t/l; {TREE}"));
+        searcher.warm("t", 0);
+        wait_until_idle(searcher.helper_pid());
+        lab.remote.sh(&format!("cd t; {script}"));
+        searcher.finds("t", &["t/one"]);
+    }
+
+    lab.remote.sh(TREE);
+    let mut open = std::fs::File::options().append(true).open(lab.remote.path("t/one")).unwrap();
+    lab.remote.sh("ln t/one t/kept; rm t/one");
+    searcher.warm("t", 0);
+    lab.remote.sh("touch t/unrelated");
+    open.write_all(b"needle").unwrap();
+    searcher.finds("t", &["t/kept"]);
+}
+
+#[test]
+fn a_global_rule_starts_at_the_directory_that_is_searched() {
+    let lab = Lab::default();
+    let searcher = Searcher::new(&lab);
+    lab.remote.sh(&format!(
+        "{TREE}; mkdir -p .config/git t/a/b/.git; echo '**/a/**' >.config/git/ignore; echo needle >t/a/b/f"
+    ));
+    searcher.warm("t", 0);
+    searcher.finds("t/a/b", &["t/a/b/f"]);
 }

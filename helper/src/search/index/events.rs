@@ -5,7 +5,6 @@ use std::mem::MaybeUninit;
 use std::os::unix::ffi::OsStrExt;
 use std::time::Instant;
 
-use foldhash::HashSet;
 use nix::unistd::{AccessFlags, access};
 use rustix::fs::inotify::{self, ReadFlags};
 
@@ -18,14 +17,13 @@ impl Tree {
     pub(super) fn drain(&mut self) -> Option<()> {
         let (events, mut buffer) =
             (self.store.events.try_clone().ok()?, [MaybeUninit::uninit(); 16 << 10]);
-        let (mut reader, mut departed) =
-            (inotify::Reader::new(events, &mut buffer), HashSet::default());
+        let mut reader = inotify::Reader::new(events, &mut buffer);
         // A tree that changes faster than this reads is not worth an index.
         for _ in 0..1 << 20 {
             match reader.next() {
-                Ok(event) => self.apply(&event, &mut departed)?,
+                Ok(event) => self.apply(&event)?,
                 Err(error) => {
-                    if !departed.is_empty() {
+                    if self.newcomers.have_left() {
                         self.doubted = Some(Instant::now());
                     }
                     return (error == rustix::io::Errno::AGAIN).then_some(());
@@ -35,9 +33,7 @@ impl Tree {
         None
     }
 
-    /// `departed` has the renames of unfamiliar names whose other half has not come. It never does for
-    /// one that has left the tree.
-    fn apply(&mut self, event: &inotify::Event, departed: &mut HashSet<u32>) -> Option<()> {
+    fn apply(&mut self, event: &inotify::Event) -> Option<()> {
         let (flags, name) =
             (event.events(), event.file_name().map(|name| OsStr::from_bytes(name.to_bytes())));
         if flags.contains(ReadFlags::QUEUE_OVERFLOW) {
@@ -73,18 +69,9 @@ impl Tree {
             _ => Stale::Nothing,
         };
         let directory = self.root.spoil(way, stale)?;
-        let (is_listed, entry) = (directory.stale == Stale::Nothing, directory.entry_mut(name));
-        // A name that goes before it could be looked at, or that is written to when it has gone, may have been a hard link.
-        let is_familiar = entry.as_deref().is_some_and(Kind::is_familiar);
-        if (flags == ReadFlags::DELETE && !is_familiar)
-            || (flags == ReadFlags::MODIFY && is_listed && entry.is_none())
-        {
+        let entry = directory.entry_mut(name);
+        if self.newcomers.are_lost_by(event, name, entry.as_deref()) {
             self.doubted = Some(Instant::now());
-        }
-        if flags == ReadFlags::MOVED_FROM && !is_familiar {
-            departed.insert(event.cookie());
-        } else if flags == ReadFlags::MOVED_TO {
-            departed.remove(&event.cookie());
         }
         match entry {
             Some(Kind::File(content)) => self.store.forget(content),

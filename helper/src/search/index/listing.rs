@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use foldhash::HashSet;
 use ignore::IncrementalIgnore;
+use nix::unistd::{AccessFlags, access};
 use rustix::fs::inotify::{self, WatchFlags};
 
 use super::catalog::Catalog;
@@ -171,6 +172,8 @@ impl<'a> Lister<'a> {
             store.memory.take(weight).map(|()| directory.weight += weight)
         };
         weigh(self.store, 2 * size_of::<Directory>() + way.as_os_str().len())?;
+        // One that can be listed but not entered is left to the walk, which says so.
+        access(&path, AccessFlags::X_OK).ok()?;
         let (mut has_rules, mut has_silent_rules) = (false, false);
         for entry in path.read_dir().ok()? {
             if found.len().saturating_sub(directory.entries.len()) > self.effort {

@@ -11,6 +11,7 @@ mod listing;
 mod mounts;
 mod name_parts;
 mod needs;
+mod newcomers;
 mod rules;
 mod screen;
 mod select;

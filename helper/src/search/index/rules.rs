@@ -60,16 +60,18 @@ impl Outside {
     /// Whether they select the same files in a search of the subdirectory at `way` as in one of the
     /// root. A global pattern with a slash in it starts at whatever is searched.
     pub(super) fn hold_for(&self, way: &Path) -> bool {
-        let Some(name) = way.file_name() else { return true };
-        self.global.lines().filter(|line| !line.starts_with('#')).all(|line| {
-            let Some((directories, _)) =
-                line.trim().trim_start_matches('!').trim_end_matches('/').rsplit_once('/')
-            else {
-                return true;
-            };
-            let mut directories = directories.split('/');
-            directories.next() == Some("**")
-                && directories.all(|one| name != one && !one.contains(['*', '?', '[', '{', '\\']))
-        })
+        let is_on_way = |one: &str| way.iter().any(|name| name == one);
+        way.as_os_str().is_empty()
+            || self.global.lines().filter(|line| !line.starts_with('#')).all(|line| {
+                let Some((directories, _)) =
+                    line.trim().trim_start_matches('!').trim_end_matches('/').rsplit_once('/')
+                else {
+                    return true;
+                };
+                let mut directories = directories.split('/');
+                directories.next() == Some("**")
+                    && directories
+                        .all(|one| !is_on_way(one) && !one.contains(['*', '?', '[', '{', '\\']))
+            })
     }
 }

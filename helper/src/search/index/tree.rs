@@ -15,6 +15,7 @@ use super::directory::{Content, Directory, Kind, Stale};
 use super::filters::Filters;
 use super::listing::Lister;
 use super::mounts::Mounts;
+use super::newcomers::Newcomers;
 use super::rules::Outside;
 use crate::search::path_list::PathList;
 
@@ -31,6 +32,7 @@ pub(super) struct Tree {
     identity: (u64, u64),
     /// When the latest look at every file began.
     pub(super) checked: Instant,
+    pub(super) newcomers: Newcomers,
     /// When an event last told of a write that may have been to a file under another name.
     pub(super) doubted: Option<Instant>,
     /// When all ignore files were last read. `None` if they have to be.
@@ -83,6 +85,7 @@ impl Tree {
             outside,
             identity,
             checked,
+            newcomers: Newcomers::default(),
             doubted: None,
             rules_checked: Some(checked),
             is_behind: false,
@@ -118,6 +121,9 @@ impl Tree {
         }
         let Lister { linked, has_given_up, .. } = lister;
         self.is_behind = has_given_up;
+        if !has_given_up {
+            self.newcomers = Newcomers::default();
+        }
         if !linked.is_empty() {
             let other_names = self.root.gather(|content| match content {
                 Content::Read(stamp, Some(_)) => linked.contains(&stamp.inode).then_some(()),
