@@ -73,7 +73,7 @@ fn wanted(roots: &[SearchRoot], options: &SearchOptions) -> Vec<String> {
     let lines = roots.iter().flat_map(|root| glob_lines(root, &options.globs));
     let mut wanted = Vec::from_iter(lines.filter(is_wanted));
     if wanted.is_empty() {
-        wanted.extend(options.filter.include.iter().cloned().filter(is_wanted));
+        wanted.extend(options.filter.include.iter().filter(|glob| is_wanted(glob)).cloned());
     }
     wanted.sort_unstable();
     wanted.dedup();
