@@ -53,11 +53,7 @@ impl Location {
     }
 
     pub(crate) fn join(&self, relative: &Path) -> Self {
-        let path = if relative.as_os_str().is_empty() {
-            self.path.clone()
-        } else {
-            self.path.join(relative)
-        };
+        let path = place::joined(&self.path, relative);
         Self { place: self.place.join(relative), target: self.target.clone(), path }
     }
 

@@ -129,9 +129,8 @@ impl Place {
     /// A place below this one, in the same form. An absolute `path` replaces this one's.
     pub fn join(&self, path: impl AsRef<Path>) -> Self {
         let path = match path.as_ref() {
-            path if path.as_os_str().is_empty() => self.path.clone(),
             path if self.bytes().is_empty() && path.starts_with("~") => Path::new(".").join(path),
-            path => self.path.join(path),
+            path => joined(&self.path, path),
         };
         Self { form: self.form.clone(), path }
     }
@@ -166,6 +165,16 @@ impl Place {
     fn bytes(&self) -> &[u8] {
         self.path.as_os_str().as_bytes()
     }
+}
+
+/// `Path::join` in one allocation, and without a slash for an empty `rest`.
+pub(crate) fn joined(start: &Path, rest: &Path) -> PathBuf {
+    let mut path = PathBuf::with_capacity(start.as_os_str().len() + 1 + rest.as_os_str().len());
+    path.as_mut_os_string().push(start);
+    if !rest.as_os_str().is_empty() {
+        path.push(rest);
+    }
+    path
 }
 
 /// The URL of an absolute path.

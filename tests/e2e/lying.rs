@@ -229,13 +229,20 @@ fn no_name_from_a_source_leads_outside_the_destination() {
     let listing =
         |liar: &mut Liar| liar.send(&ListOutput::Entries(vec![entry(1, "../etc", Kind::File)]));
     assert_eq!(stage.run("ctl list liar:d", Box::new(listing)).refuses("protocol").stdout, "");
-    let found = |liar: &mut Liar| {
-        liar.send(&SearchBatch {
-            events: vec![SearchEvent::File { root: 0, length: 4 }],
-            text: b"../x".into(),
-        })
-    };
-    assert_eq!(stage.run("ctl search -l x liar:d", Box::new(found)).refuses("protocol").stdout, "");
+    // Each path follows `a/..b`, and may keep a start of that.
+    for (kept, rest) in
+        [(0, "../x"), (0, ".."), (0, "/x"), (0, "b.c/../../x"), (4, ""), (3, "./x"), (6, "x")]
+    {
+        let found = move |liar: &mut Liar| {
+            let file = |kept, length| SearchEvent::File { root: 0, kept, length };
+            liar.send(&SearchBatch {
+                events: vec![file(0, 5), file(kept, rest.len() as u32)],
+                text: format!("a/..b{rest}").into(),
+            })
+        };
+        let run = stage.run("ctl search -l x liar:d", Box::new(found));
+        assert_eq!(run.refuses("protocol").stdout, "liar:d/a/..b\n", "{kept} and {rest}");
+    }
 }
 
 #[test]

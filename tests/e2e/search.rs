@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use longreach_lab::Lab;
 use serde_json::json;
 
@@ -117,6 +119,33 @@ fn names_are_found_by_glob_or_ranked_by_likeness() {
         "box:p/src/main.rs\n"
     );
     lab.ctl("search files:zzz box:p").exits(1);
+}
+
+#[test]
+fn a_long_listing_has_each_name_once_and_its_roots_in_order() {
+    let lab = Lab::default();
+    // The deep paths have more in common than an event can keep, and a few of them fill a message.
+    lab.remote.sh(
+        r#"touch first last; long=$(printf %0250d 0); mkdir -p p/$long/$long/$long/$long/$long
+        for directory in p p/$long p/$long/$long/$long/$long/$long; do (
+            cd $directory; seq 3000 | sed 's/$/.h/' | xargs touch; seq 10 99 | xargs mkdir -m 0
+        ) done"#,
+    );
+    let found = lab.remote.sh("find p -perm 0 -prune -o -type f -print | sed s/^/box:/");
+    let expected = BTreeSet::from_iter(found.lines());
+    assert_eq!(expected.len(), 9000);
+    for query in ["files:", "'files:*.h'", "files:h"] {
+        let run = lab.ctl(&format!("search {query} box:p")).ok();
+        assert_eq!(run.stdout.lines().count(), expected.len(), "{query}");
+        assert!(run.stdout.lines().collect::<BTreeSet<_>>() == expected, "{query}");
+        assert_eq!(run.stderr.lines().count(), 270, "{query}");
+
+        let run = lab.ctl(&format!("search {query} box:p --limit 700")).ok().says("cut after 700");
+        assert_eq!(run.stdout.lines().filter(|line| expected.contains(line)).count(), 700);
+    }
+    let listed = lab.ctl("search files: box:first box:p box:last").ok().stdout;
+    assert!(listed.starts_with("box:first\n") && listed.ends_with("\nbox:last\n"));
+    lab.remote.sh("chmod -R u+rwx p");
 }
 
 #[test]

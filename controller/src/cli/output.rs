@@ -119,7 +119,7 @@ impl Output {
     /// A place as the user spelled it, or as a URL where that would not read back from a line.
     pub(super) fn spell(&self, location: &Location) -> Vec<u8> {
         let spelled = location.place().to_os_string().into_vec();
-        if self.terminal || self.is_for_model() || spelled.contains(&b'\n') {
+        if self.terminal || self.is_for_model() || memchr::memchr(b'\n', &spelled).is_some() {
             location.to_string().into_bytes()
         } else {
             spelled

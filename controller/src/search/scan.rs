@@ -29,6 +29,8 @@ pub(crate) struct Scan {
     events: std::vec::IntoIter<SearchEvent>,
     /// The text of those events, and how much of it has been used.
     text: (Vec<u8>, usize),
+    /// That of the latest file, below its root.
+    path: Vec<u8>,
     long_line: Vec<u8>,
     summary: SearchSummary,
 }
@@ -51,6 +53,7 @@ impl Scan {
             feed: None,
             events: Vec::new().into_iter(),
             text: (Vec::new(), 0),
+            path: Vec::new(),
             long_line: Vec::new(),
             summary: SearchSummary::default(),
         }
@@ -113,14 +116,15 @@ impl Scan {
         };
         for event in self.events.by_ref() {
             return Ok(Some(match event {
-                SearchEvent::File { root, length } => {
-                    let relative = Path::new(OsStr::from_bytes(take(length)?));
-                    let bytes = relative.as_os_str().as_bytes();
-                    let is_below = !bytes.starts_with(b"/")
-                        && bytes.split(|byte| *byte == b'/').all(|name| name != b"..");
-                    let site =
-                        feed.sites.get(root as usize).filter(|_| is_below).ok_or_else(malformed)?;
-                    SearchItem::File(site.location.join(relative))
+                SearchEvent::File { kept, .. } if usize::from(kept) > self.path.len() => {
+                    return Err(malformed());
+                }
+                SearchEvent::File { root, kept, length } => {
+                    self.path.truncate(kept.into());
+                    self.path.extend_from_slice(take(length)?);
+                    let site = feed.sites.get(root as usize).filter(|_| is_below(&self.path));
+                    let relative = Path::new(OsStr::from_bytes(&self.path));
+                    SearchItem::File(site.ok_or_else(malformed)?.location.join(relative))
                 }
                 SearchEvent::LineStart { .. } if self.long_line.len() > MAX_LINE => {
                     return Err(malformed());
@@ -158,6 +162,14 @@ impl Scan {
             self.summary.files_ruled_out.saturating_add(part.files_ruled_out);
         self.summary.cut |= part.cut;
     }
+}
+
+/// Goes from dot to dot, since this is asked of every name in a listing.
+fn is_below(path: &[u8]) -> bool {
+    let climbs = |dot| {
+        matches!(path.split_at(dot), ([] | [.., b'/'], [b'.', b'.'] | [b'.', b'.', b'/', ..]))
+    };
+    !path.starts_with(b"/") && !memchr::memchr_iter(b'.', path).any(climbs)
 }
 
 pub(crate) fn root(site: &Site) -> SearchRoot {

@@ -24,7 +24,8 @@ impl Outlet<SearchBatch> for Collector<'_> {
         let ((paths, notes), mut text) = (&mut *self.found.lock(), &text[..]);
         for event in events {
             match event {
-                SearchEvent::File { root, length } => {
+                SearchEvent::File { root, kept, length } => {
+                    assert_eq!(kept, 0, "each file of a search of content has its own turn");
                     let relative = Path::new(OsStr::from_bytes(
                         text.split_off(..length as usize).expect("our own batch"),
                     ));

@@ -129,7 +129,7 @@ impl<M: LineMatcher> FileSink<'_, '_, M> {
             }
             Report::Lines if self.walk.options.versions => self.version(whole)?,
             Report::Lines => {}
-            _ if (self.binary && !named) || !self.walk.results.claim() => {}
+            _ if (self.binary && !named) || !self.writer.claim() => {}
             Report::Name => self.start(),
             Report::Count => {
                 self.start();
@@ -170,7 +170,7 @@ impl<M: LineMatcher> Sink for FileSink<'_, '_, M> {
 
     fn matched(&mut self, _: &Searcher, found: &SinkMatch) -> io::Result<bool> {
         let report = self.walk.options.report;
-        if report == Report::Lines && !self.walk.results.claim() {
+        if report == Report::Lines && !self.writer.claim() {
             return Ok(false);
         }
         self.matches += 1;

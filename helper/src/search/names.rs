@@ -22,13 +22,20 @@ pub(super) fn by_glob(walk: &Walk, glob: &str) -> Result<()> {
         case => case == Case::Insensitive,
     };
     let filter = Filter { include: vec![glob.to_owned()], exclude: Vec::new() };
-    let filter = &PathFilter::with_case(&filter, ignore_case)?;
+    let compile = || PathFilter::with_case(&filter, ignore_case);
+    let first = Mutex::new(Some(compile()?));
     walk.run(|| {
+        // Threads that share one contend for its scratch space, which doubles the time for a name.
+        let filter =
+            first.lock().take().unwrap_or_else(|| compile().expect("it has compiled before"));
         let mut writer = walk.results.writer();
         move |file: Candidate| {
-            writer.count_file();
-            if (glob == "*" || filter.names(name(&file))) && walk.results.claim() {
+            if (glob == "*" || filter.names(name(&file))) && writer.claim() {
                 writer.start_file(file.root, file.relative);
+            }
+            writer.end_name();
+            // Roots are answered in their order.
+            if file.is_named() {
                 writer.end_file();
             }
         }
@@ -63,7 +70,10 @@ pub(super) fn by_likeness(walk: &Walk, text: &str) -> Result<()> {
     let mut found = std::mem::take(&mut *found.lock());
     found.sort_unstable();
     let mut writer = walk.results.writer();
-    for (_, root, relative) in found.iter().take_while(|_| walk.results.claim()) {
+    for (_, root, relative) in &found {
+        if !writer.claim() {
+            break;
+        }
         writer.start_file(*root, relative);
     }
     Ok(())

@@ -1,8 +1,8 @@
 //! Many paths in less memory than a `PathBuf` for each would take.
 
-use std::ffi::OsString;
+use std::ffi::OsStr;
 use std::ops::Range;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 /// Paths with a value each. Neighbours share the text of their directory.
@@ -27,8 +27,9 @@ impl<T> PathList<T> {
     pub(super) fn push(&mut self, path: &Path, value: T) {
         let (directory, name) = split_name(path);
         let latest = self.items.last().map(|item| item.directory.clone());
+        // In a static helper, `==` goes byte by byte.
         let directory = latest
-            .filter(|latest| self.text[latest.clone()] == *directory)
+            .filter(|latest| memchr::arch::all::is_equal(&self.text[latest.clone()], directory))
             .unwrap_or_else(|| self.append(directory));
         let name = self.append(name);
         self.items.push(Item { directory, name, value });
@@ -40,13 +41,16 @@ impl<T> PathList<T> {
         start..self.text.len()
     }
 
-    pub(super) fn path(&self, item: &Item<T>) -> PathBuf {
-        let parts = [&item.directory, &item.name].map(|part| &self.text[part.clone()]);
-        OsString::from_vec(parts.concat()).into()
+    /// Puts it together in `buffer`.
+    pub(super) fn path<'a>(&self, item: &Item<T>, buffer: &'a mut Vec<u8>) -> &'a Path {
+        buffer.clear();
+        buffer.extend_from_slice(&self.text[item.directory.clone()]);
+        buffer.extend_from_slice(&self.text[item.name.clone()]);
+        Path::new(OsStr::from_bytes(buffer))
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = (PathBuf, &T)> {
-        self.items.iter().map(|item| (self.path(item), &item.value))
+        self.items.iter().map(|item| (self.path(item, &mut Vec::new()).into(), &item.value))
     }
 }
 

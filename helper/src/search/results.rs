@@ -10,6 +10,9 @@ use parking_lot::{Mutex, MutexGuard};
 
 use crate::channel::Outlet;
 
+/// A thread goes through this many names before it hands over those that it has found.
+const NAMES_AT_ONCE: u64 = 256;
+
 /// A batch, and roughly its size in a message.
 #[derive(Default)]
 struct Gathered {
@@ -42,7 +45,7 @@ impl Gathered {
 pub(super) struct Results<'a> {
     outlet: &'a dyn Outlet<SearchBatch>,
     cancellation: &'a Cancellation,
-    limit: u64,
+    limit: Option<u64>,
     unsent: Mutex<Gathered>,
     claimed: AtomicU64,
     files_searched: AtomicU64,
@@ -59,7 +62,6 @@ impl<'a> Results<'a> {
     ) -> Self {
         let (unsent, claimed, files_searched, files_ruled_out, stopped, failure) =
             Default::default();
-        let limit = limit.unwrap_or(u64::MAX);
         Self {
             outlet,
             cancellation,
@@ -82,15 +84,6 @@ impl<'a> Results<'a> {
         self.cancellation.is_cancelled()
     }
 
-    /// Asks for room for one more result. The first refusal stops the search.
-    pub(super) fn claim(&self) -> bool {
-        let granted = self.claimed.fetch_add(1, Relaxed) < self.limit;
-        if !granted {
-            self.stopped.store(true, Relaxed);
-        }
-        granted
-    }
-
     pub(super) fn rule_out(&self, files: u64) {
         self.files_searched.fetch_add(files, Relaxed);
         self.files_ruled_out.fetch_add(files, Relaxed);
@@ -103,7 +96,8 @@ impl<'a> Results<'a> {
 
     /// A thread's own way to add results.
     pub(super) fn writer(&self) -> ResultWriter<'_> {
-        ResultWriter { results: self, own: Gathered::default(), turn: None, files_searched: 0 }
+        let (own, latest_path, turn, claimed, files_searched) = Default::default();
+        ResultWriter { results: self, own, latest_path, turn, claimed, files_searched }
     }
 
     pub(super) fn flush_if_free(&self) {
@@ -126,12 +120,12 @@ impl<'a> Results<'a> {
         self.flush(&mut self.unsent.lock());
         self.cancellation.check()?;
         self.failure.lock().take().map_or(Ok(()), Err)?;
-        let claimed = self.claimed.load(Relaxed);
+        let (claimed, limit) = (self.claimed.load(Relaxed), self.limit.unwrap_or(u64::MAX));
         Ok(SearchSummary {
-            results: claimed.min(self.limit),
+            results: claimed.min(limit),
             files_searched: self.files_searched.load(Relaxed),
             files_ruled_out: self.files_ruled_out.load(Relaxed),
-            cut: claimed > self.limit,
+            cut: claimed > limit,
         })
     }
 }
@@ -140,8 +134,12 @@ impl<'a> Results<'a> {
 pub(super) struct ResultWriter<'a> {
     results: &'a Results<'a>,
     own: Gathered,
+    /// Empty if another thread's file may come before the next.
+    latest_path: Vec<u8>,
     /// Held from when a file's events outgrow a chunk until they end.
     turn: Option<MutexGuard<'a, Gathered>>,
+    /// Without a limit, the threads need not agree on a count until the end.
+    claimed: u64,
     files_searched: u64,
 }
 
@@ -150,9 +148,35 @@ impl ResultWriter<'_> {
         self.files_searched += 1;
     }
 
+    /// Instead of `count_file` and `end_file`, where a turn for each file would cost more than the file.
+    pub(super) fn end_name(&mut self) {
+        self.count_file();
+        if self.turn.is_some() || self.files_searched.is_multiple_of(NAMES_AT_ONCE) {
+            self.end_file();
+        }
+    }
+
+    /// Asks for room for one more result. The first refusal stops the search.
+    pub(super) fn claim(&mut self) -> bool {
+        let Some(limit) = self.results.limit else {
+            self.claimed += 1;
+            return true;
+        };
+        let granted = self.results.claimed.fetch_add(1, Relaxed) < limit;
+        if !granted {
+            self.results.stopped.store(true, Relaxed);
+        }
+        granted
+    }
+
     pub(super) fn start_file(&mut self, root: u32, relative: &Path) {
         let path = relative.as_os_str().as_bytes();
-        self.push(SearchEvent::File { root, length: path.len() as u32 }, path);
+        let shared = self.latest_path.iter().zip(path).take_while(|(one, other)| one == other);
+        let kept = shared.count().try_into().unwrap_or(u8::MAX);
+        let rest = &path[kept.into()..];
+        self.latest_path.truncate(kept.into());
+        self.latest_path.extend_from_slice(rest);
+        self.push(SearchEvent::File { root, kept, length: rest.len() as u32 }, rest);
     }
 
     pub(super) fn line(
@@ -179,6 +203,7 @@ impl ResultWriter<'_> {
     /// Takes back the current file's events, unless some have left already.
     pub(super) fn retract_file(&mut self) {
         self.own = Gathered::default();
+        self.latest_path.clear();
     }
 
     pub(super) fn end_file(&mut self) {
@@ -186,6 +211,7 @@ impl ResultWriter<'_> {
             self.hand_over();
         }
         self.turn = None;
+        self.latest_path.clear();
     }
 
     fn hand_over(&mut self) {
@@ -200,6 +226,7 @@ impl ResultWriter<'_> {
 impl Drop for ResultWriter<'_> {
     fn drop(&mut self) {
         self.end_file();
+        self.results.claimed.fetch_add(self.claimed, Relaxed);
         self.results.files_searched.fetch_add(self.files_searched, Relaxed);
     }
 }

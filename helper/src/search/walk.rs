@@ -132,10 +132,10 @@ impl<'a> Walk<'a> {
             parallel::map(
                 &batches,
                 parallel::cores().min(count.div_ceil(self.files_per_thread)),
-                new_visitor,
-                |visit, batch| {
+                || (new_visitor(), Vec::new()),
+                |(visit, buffer), batch| {
                     for item in batch.iter().take_while(|_| !self.results.should_stop()) {
-                        let path = &files.path(item);
+                        let path = files.path(item, buffer);
                         visit(Candidate { root, path, relative: below(directory, path) });
                     }
                 },

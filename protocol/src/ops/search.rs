@@ -205,9 +205,11 @@ pub struct SearchBatch {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum SearchEvent {
-    /// A file that matches. Its text is its path below the root.
+    /// A file that matches. Its path below the root is the first `kept` bytes of the previous file's,
+    /// and then its text.
     File {
         root: u32,
+        kept: u8,
         length: u32,
     },
     /// The start of a line too long for one batch.

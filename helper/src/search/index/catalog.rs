@@ -1,11 +1,12 @@
 //! The names and the slots of all files in a row, by which a search passes over whole directories.
 //! Going through the tree itself is mostly cache misses.
 
+use std::ffi::OsStr;
 use std::ops::Range;
 
 use super::directory::{Directory, Entry, Kind};
 use super::filters::Slot;
-use super::name_parts::spell;
+use super::name_parts::{spell, spelled_length};
 
 /// It is made anew once the directories that have changed or gone hold this share of the entries.
 const LOOSE_SHARE: usize = 8;
@@ -26,10 +27,21 @@ pub(super) struct Span {
     pub(super) has_unwatched: bool,
 }
 
+/// What remains of a span's names, or of the rest of them, after their first entry.
+#[inline(always)]
+pub(super) fn past(Entry { name, kind }: &Entry, names: Range<usize>) -> Option<Range<usize>> {
+    let start = match kind {
+        Kind::File(_) | Kind::IgnoredFile => names.start + spelled_length(name),
+        Kind::Directory(inner) => inner.span.as_ref()?.names.end,
+        Kind::Unwatched | Kind::IgnoredDirectory => names.start,
+    };
+    Some(start..names.end)
+}
+
 impl Catalog {
     /// The memory that it takes for an entry, at most.
-    pub(super) fn weight(name_length: usize) -> usize {
-        name_length + 2 + size_of::<Slot>()
+    pub(super) fn weight(name: &OsStr) -> usize {
+        spelled_length(name) + size_of::<Slot>()
     }
 
     pub(super) fn files(&self) -> usize {

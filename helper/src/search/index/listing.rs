@@ -187,7 +187,7 @@ impl<'a> Lister<'a> {
             }
             if kind.is_dir() || kind.is_file() {
                 let own = size_of::<Entry>() + name.len() + OVERHEAD;
-                weigh(self.store, own + Catalog::weight(name.len()))?;
+                weigh(self.store, own + Catalog::weight(&name))?;
                 found.push((name.into_boxed_os_str(), kind.is_dir()));
             }
         }

@@ -16,6 +16,11 @@ pub(super) fn spell(name: &OsStr, text: &mut Vec<u8>) {
     text[start..].make_ascii_lowercase();
 }
 
+#[inline(always)]
+pub(super) fn spelled_length(name: &OsStr) -> usize {
+    name.len() + 2
+}
+
 pub(super) struct NameParts {
     /// Each is to be found within one name, as [`spell`] has that.
     pub(super) parts: Vec<Finder<'static>>,
@@ -37,7 +42,7 @@ impl NameParts {
             parts.extend(names.filter_map(longest_part).take(MAX_NAMES));
             choices.push(start..parts.len());
         }
-        match choices.is_empty() || parts.len() > MAX_CHOICES * MAX_NAMES {
+        match choices.is_empty() || parts.len() > u64::BITS as usize {
             true => Self::of(&["*"]),
             false => Self { parts, choices },
         }

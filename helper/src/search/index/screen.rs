@@ -4,9 +4,9 @@ use std::ffi::OsStr;
 use std::ops::Range;
 
 use super::catalog::{Catalog, Span};
-use super::directory::Kind;
+use super::directory::Entry;
 use super::filters::{Filters, Verdicts};
-use super::name_parts::{Met, NameParts, spell};
+use super::name_parts::{Met, NameParts, spell, spelled_length};
 use super::needs::Needs;
 
 pub(super) struct Screen<'a> {
@@ -38,12 +38,15 @@ impl<'a> Screen<'a> {
         parts.meet(met, &self.spelled)
     }
 
-    pub(super) fn passes(&mut self, met: Met, name: &OsStr, file: &Kind) -> bool {
-        match self.test {
-            Test::Content(ref verdicts, _) => verdicts.passes(file.slot()),
-            Test::Name(parts, _) => {
-                parts.suffice(met, |_| false) || parts.suffice(self.meet(met, name), |_| false)
-            }
+    /// `names` is the catalog's part from `file` to the end of its directory, if it has them.
+    pub(super) fn passes(&mut self, met: Met, file: &Entry, names: Option<Range<usize>>) -> bool {
+        match (&mut self.test, names) {
+            (Test::Content(verdicts, _), _) => verdicts.passes(file.kind.slot()),
+            (Test::Name(name, cursors), Some(names)) => name.suffice(met, |index| {
+                let find = |rest| name.parts[index].find(&self.catalog.names[rest]);
+                cursors[index].finds_in_first(spelled_length(&file.name), &names, find)
+            }),
+            (&mut Test::Name(name, _), None) => name.suffice(self.meet(met, &file.name), |_| false),
         }
     }
 
@@ -77,13 +80,24 @@ impl Cursor {
         span: &Range<usize>,
         find: impl FnOnce(Range<usize>) -> Option<usize>,
     ) -> bool {
-        let Self(clear) = self;
+        self.finds_in_first(span.len(), span, find)
+    }
+
+    /// Looks on to the end of `span`, which saves a call for each name without a hit.
+    #[inline(always)]
+    fn finds_in_first(
+        &mut self,
+        length: usize,
+        span: &Range<usize>,
+        find: impl FnOnce(Range<usize>) -> Option<usize>,
+    ) -> bool {
+        let (Self(clear), end) = (self, span.start + length);
         if !(clear.start..=clear.end).contains(&span.start) {
             *clear = span.start..span.start;
         }
-        if clear.end < span.end {
+        if clear.end < end {
             clear.end = find(clear.end..span.end).map_or(span.end, |offset| clear.end + offset);
         }
-        clear.end < span.end
+        clear.end < end
     }
 }

@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use super::catalog;
 use super::directory::{Content, Directory, Entry, Kind, Stamp};
 use super::name_parts::Met;
 use super::needs::Needs;
@@ -30,14 +31,14 @@ impl Selection {
         let fits = parallel::map(
             &doubted.items,
             parallel::for_files(doubted.items.len(), 0),
-            || (),
-            |(), item| item.value.fits(&doubted.path(item)),
+            Vec::new,
+            |buffer, item| item.value.fits(doubted.path(item, buffer)),
         );
         for (item, fits) in doubted.items.iter().zip(fits) {
             if fits {
                 shortlist.ruled_out += 1
             } else {
-                shortlist.files.push(&doubted.path(item), ())
+                shortlist.files.push(doubted.path(item, &mut Vec::new()), ())
             }
         }
         shortlist
@@ -86,9 +87,11 @@ impl Picker<'_> {
             return;
         }
         let length = bytes.len();
-        for Entry { name, kind } in &directory.entries {
+        let mut names = directory.span.as_ref().map(|span| span.names.clone());
+        for entry @ Entry { name, kind } in &directory.entries {
             let (is_directory, is_ignored) = kind.nature();
-            let may_match = is_directory || self.screen.passes(met, name, kind);
+            let may_match = is_directory || self.screen.passes(met, entry, names.clone());
+            names = names.and_then(|names| catalog::past(entry, names));
             let doubt = match kind {
                 Kind::File(Content::Read(stamp, _)) if self.is_in_doubt && !may_match => {
                     Some(*stamp)

@@ -106,6 +106,8 @@ impl Tree {
         if std::mem::replace(&mut self.outside, Self::outside(&self.subject)) != self.outside {
             self.root.spoil(Path::new(""), Stale::AllBelow);
         }
+        let is_hopeless = self.root.stale == Stale::AllBelow && self.catalog.files() > effort;
+        let effort = if is_hopeless { 0 } else { effort };
         let mut lister = Lister::new(&self.subject, &mut self.store, true, effort);
         lister.refresh(&mut self.root, Path::new(""), Stale::Nothing)?;
         // A write through a file's new name has no event under its old one.
