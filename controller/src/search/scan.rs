@@ -154,6 +154,7 @@ impl Scan {
     }
 
     fn end_machine(&mut self) {
+        self.path.clear();
         let part = self.feed.take().and_then(|feed| feed.reply).unwrap_or_default();
         self.summary.results = self.summary.results.saturating_add(part.results);
         self.summary.files_searched =

@@ -25,7 +25,7 @@ impl Outlet<SearchBatch> for Collector<'_> {
         for event in events {
             match event {
                 SearchEvent::File { root, kept, length } => {
-                    assert_eq!(kept, 0, "each file of a search of content has its own turn");
+                    assert_eq!(kept, 0, "only a search of names shortens paths");
                     let relative = Path::new(OsStr::from_bytes(
                         text.split_off(..length as usize).expect("our own batch"),
                     ));

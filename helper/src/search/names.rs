@@ -25,18 +25,19 @@ pub(super) fn by_glob(walk: &Walk, glob: &str) -> Result<()> {
     let compile = || PathFilter::with_case(&filter, ignore_case);
     let first = Mutex::new(Some(compile()?));
     walk.run(|| {
-        // Threads that share one contend for its scratch space, which doubles the time for a name.
-        let filter =
-            first.lock().take().unwrap_or_else(|| compile().expect("it has compiled before"));
+        // Threads that share one contend for its scratch space.
+        let filter = first.lock().take();
+        let filter = filter.unwrap_or_else(|| compile().expect("it has compiled before"));
         let mut writer = walk.results.writer();
         move |file: Candidate| {
-            if (glob == "*" || filter.names(name(&file))) && writer.claim() {
+            writer.count_file();
+            let is_result = (glob == "*" || filter.names(name(&file))) && writer.claim();
+            if is_result && file.is_named() {
+                // Roots are answered in their order.
                 writer.start_file(file.root, file.relative);
-            }
-            writer.end_name();
-            // Roots are answered in their order.
-            if file.is_named() {
                 writer.end_file();
+            } else if is_result {
+                writer.name(file.root, file.relative);
             }
         }
     });

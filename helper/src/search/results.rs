@@ -3,15 +3,13 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 
 use longreach_protocol::ops::{SearchBatch, SearchEvent, SearchSummary};
 use longreach_protocol::{CHUNK, Cancellation, Error, Result};
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::channel::Outlet;
-
-/// A thread goes through this many names before it hands over those that it has found.
-const NAMES_AT_ONCE: u64 = 256;
 
 /// A batch, and roughly its size in a message.
 #[derive(Default)]
@@ -42,11 +40,37 @@ impl Gathered {
     }
 }
 
+/// The names that one thread has found and not handed over. A turn for each would cost more than
+/// finding it, and together they can share the starts of their paths.
+#[derive(Default)]
+struct NameRun {
+    gathered: Gathered,
+    latest: Vec<u8>,
+}
+
+impl NameRun {
+    fn push(&mut self, root: u32, path: &[u8]) {
+        let shared = self.latest.iter().zip(path).take_while(|(one, other)| one == other);
+        let kept = shared.count().try_into().unwrap_or(u8::MAX);
+        let rest = &path[kept.into()..];
+        self.latest.truncate(kept.into());
+        self.latest.extend_from_slice(rest);
+        self.gathered.push(SearchEvent::File { root, kept, length: rest.len() as u32 }, rest);
+    }
+
+    fn end(&mut self, unsent: &mut Gathered) {
+        unsent.take_from(&mut self.gathered);
+        self.latest.clear();
+    }
+}
+
 pub(super) struct Results<'a> {
     outlet: &'a dyn Outlet<SearchBatch>,
     cancellation: &'a Cancellation,
     limit: Option<u64>,
     unsent: Mutex<Gathered>,
+    /// So that names do not wait for a thread that finds no more.
+    runs: Mutex<Vec<Weak<Mutex<NameRun>>>>,
     claimed: AtomicU64,
     files_searched: AtomicU64,
     files_ruled_out: AtomicU64,
@@ -60,13 +84,14 @@ impl<'a> Results<'a> {
         limit: Option<u64>,
         cancellation: &'a Cancellation,
     ) -> Self {
-        let (unsent, claimed, files_searched, files_ruled_out, stopped, failure) =
+        let (unsent, runs, claimed, files_searched, files_ruled_out, stopped, failure) =
             Default::default();
         Self {
             outlet,
             cancellation,
             limit,
             unsent,
+            runs,
             claimed,
             files_searched,
             files_ruled_out,
@@ -96,13 +121,37 @@ impl<'a> Results<'a> {
 
     /// A thread's own way to add results.
     pub(super) fn writer(&self) -> ResultWriter<'_> {
-        let (own, latest_path, turn, claimed, files_searched) = Default::default();
-        ResultWriter { results: self, own, latest_path, turn, claimed, files_searched }
+        let (own, turn, run, claimed, files_searched) = Default::default();
+        ResultWriter { results: self, own, turn, run, claimed, files_searched }
+    }
+
+    fn start_run(&self) -> Arc<Mutex<NameRun>> {
+        let (run, mut runs) = (Arc::default(), self.runs.lock());
+        runs.retain(|run| run.strong_count() > 0);
+        runs.push(Arc::downgrade(&run));
+        run
+    }
+
+    fn end_run(&self, run: &mut NameRun) {
+        let mut unsent = self.unsent.lock();
+        run.end(&mut unsent);
+        self.flush_if_full(&mut unsent);
     }
 
     pub(super) fn flush_if_free(&self) {
         if let Some(mut unsent) = self.unsent.try_lock() {
+            let runs = Vec::from_iter(self.runs.lock().iter().filter_map(Weak::upgrade));
+            for mut run in runs.iter().filter_map(|run| run.try_lock()) {
+                run.end(&mut unsent);
+                self.flush_if_full(&mut unsent);
+            }
             self.flush(&mut unsent);
+        }
+    }
+
+    fn flush_if_full(&self, unsent: &mut Gathered) {
+        if unsent.weight >= CHUNK {
+            self.flush(unsent);
         }
     }
 
@@ -134,10 +183,9 @@ impl<'a> Results<'a> {
 pub(super) struct ResultWriter<'a> {
     results: &'a Results<'a>,
     own: Gathered,
-    /// Empty if another thread's file may come before the next.
-    latest_path: Vec<u8>,
     /// Held from when a file's events outgrow a chunk until they end.
     turn: Option<MutexGuard<'a, Gathered>>,
+    run: Option<Arc<Mutex<NameRun>>>,
     /// Without a limit, the threads need not agree on a count until the end.
     claimed: u64,
     files_searched: u64,
@@ -146,14 +194,6 @@ pub(super) struct ResultWriter<'a> {
 impl ResultWriter<'_> {
     pub(super) fn count_file(&mut self) {
         self.files_searched += 1;
-    }
-
-    /// Instead of `count_file` and `end_file`, where a turn for each file would cost more than the file.
-    pub(super) fn end_name(&mut self) {
-        self.count_file();
-        if self.turn.is_some() || self.files_searched.is_multiple_of(NAMES_AT_ONCE) {
-            self.end_file();
-        }
     }
 
     /// Asks for room for one more result. The first refusal stops the search.
@@ -171,12 +211,16 @@ impl ResultWriter<'_> {
 
     pub(super) fn start_file(&mut self, root: u32, relative: &Path) {
         let path = relative.as_os_str().as_bytes();
-        let shared = self.latest_path.iter().zip(path).take_while(|(one, other)| one == other);
-        let kept = shared.count().try_into().unwrap_or(u8::MAX);
-        let rest = &path[kept.into()..];
-        self.latest_path.truncate(kept.into());
-        self.latest_path.extend_from_slice(rest);
-        self.push(SearchEvent::File { root, kept, length: rest.len() as u32 }, rest);
+        self.push(SearchEvent::File { root, kept: 0, length: path.len() as u32 }, path);
+    }
+
+    /// A file of which nothing else is told, and whose place among the others does not matter.
+    pub(super) fn name(&mut self, root: u32, relative: &Path) {
+        let mut run = self.run.get_or_insert_with(|| self.results.start_run()).lock();
+        run.push(root, relative.as_os_str().as_bytes());
+        if run.gathered.weight >= CHUNK / 8 {
+            self.results.end_run(&mut run);
+        }
     }
 
     pub(super) fn line(
@@ -203,7 +247,6 @@ impl ResultWriter<'_> {
     /// Takes back the current file's events, unless some have left already.
     pub(super) fn retract_file(&mut self) {
         self.own = Gathered::default();
-        self.latest_path.clear();
     }
 
     pub(super) fn end_file(&mut self) {
@@ -211,21 +254,19 @@ impl ResultWriter<'_> {
             self.hand_over();
         }
         self.turn = None;
-        self.latest_path.clear();
     }
 
     fn hand_over(&mut self) {
         let unsent = self.turn.get_or_insert_with(|| self.results.unsent.lock());
         unsent.take_from(&mut self.own);
-        if unsent.weight >= CHUNK {
-            self.results.flush(unsent);
-        }
+        self.results.flush_if_full(unsent);
     }
 }
 
 impl Drop for ResultWriter<'_> {
     fn drop(&mut self) {
         self.end_file();
+        self.run.iter().for_each(|run| self.results.end_run(&mut run.lock()));
         self.results.claimed.fetch_add(self.claimed, Relaxed);
         self.results.files_searched.fetch_add(self.files_searched, Relaxed);
     }

@@ -27,7 +27,7 @@ pub(super) struct Span {
     pub(super) has_unwatched: bool,
 }
 
-/// What remains of a span's names, or of the rest of them, after their first entry.
+/// `names` without the entry that it starts with, as [`Catalog::add`] has laid that out.
 #[inline(always)]
 pub(super) fn past(Entry { name, kind }: &Entry, names: Range<usize>) -> Option<Range<usize>> {
     let start = match kind {

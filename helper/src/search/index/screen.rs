@@ -42,11 +42,13 @@ impl<'a> Screen<'a> {
     pub(super) fn passes(&mut self, met: Met, file: &Entry, names: Option<Range<usize>>) -> bool {
         match (&mut self.test, names) {
             (Test::Content(verdicts, _), _) => verdicts.passes(file.kind.slot()),
-            (Test::Name(name, cursors), Some(names)) => name.suffice(met, |index| {
-                let find = |rest| name.parts[index].find(&self.catalog.names[rest]);
+            (Test::Name(wanted, cursors), Some(names)) => wanted.suffice(met, |index| {
+                let find = |rest| wanted.parts[index].find(&self.catalog.names[rest]);
                 cursors[index].finds_in_first(spelled_length(&file.name), &names, find)
             }),
-            (&mut Test::Name(name, _), None) => name.suffice(self.meet(met, &file.name), |_| false),
+            (&mut Test::Name(wanted, _), None) => {
+                wanted.suffice(self.meet(met, &file.name), |_| false)
+            }
         }
     }
 

@@ -106,6 +106,7 @@ impl Tree {
         if std::mem::replace(&mut self.outside, Self::outside(&self.subject)) != self.outside {
             self.root.spoil(Path::new(""), Stale::AllBelow);
         }
+        // What cannot be finished is not begun, since the search would scan all the same.
         let is_hopeless = self.root.stale == Stale::AllBelow && self.catalog.files() > effort;
         let effort = if is_hopeless { 0 } else { effort };
         let mut lister = Lister::new(&self.subject, &mut self.store, true, effort);
