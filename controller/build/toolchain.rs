@@ -13,7 +13,7 @@ pub struct Toolchain {
 
 enum Method {
     /// musl, with Zig as the C compiler. Without a ready standard library, that is built from source.
-    Zig { zigbuild: PathBuf, std_source: Option<PathBuf> },
+    Zig { zigbuild: PathBuf, builds_std: bool },
     /// musl, with rustup's standard library and `musl-gcc`.
     MuslGcc,
     /// A static glibc, which needs no extra tool.
@@ -46,19 +46,14 @@ impl Toolchain {
 
     fn musl(cpu: &str) -> Result<Option<Self>> {
         let rustlib = PathBuf::from(rustc(&["--print", "sysroot"])?).join("lib/rustlib");
-        let version = rustc(&["--version"])?.split(' ').nth(1).unwrap_or_default().to_owned();
-        let tools = tools_directory();
         let has_std = rustlib.join(format!("{cpu}-unknown-linux-musl")).is_dir();
-        let std_source = [rustlib, tools.join(format!("rust-src-{version}/lib/rustlib"))]
-            .map(|rustlib| rustlib.join("src/rust/library"))
-            .into_iter()
-            .find(|source| !has_std && source.is_dir());
-        let own_zigbuild = Some(tools.join("zig/bin/cargo-zigbuild")).filter(|path| path.exists());
+        let own_zigbuild =
+            Some(tools_directory().join("zig/bin/cargo-zigbuild")).filter(|path| path.exists());
         let is_native = env::var("HOST")?.starts_with(&format!("{cpu}-unknown-linux-"));
 
         let method = match on_path("cargo-zigbuild").or(own_zigbuild) {
-            Some(zigbuild) if has_std || std_source.is_some() => {
-                Method::Zig { zigbuild, std_source }
+            Some(zigbuild) if has_std || rustlib.join("src/rust/library").is_dir() => {
+                Method::Zig { zigbuild, builds_std: !has_std }
             }
             _ if has_std && is_native && on_path("musl-gcc").is_some() => Method::MuslGcc,
             _ => return Ok(None),
@@ -98,14 +93,14 @@ impl Toolchain {
             }
         }
         let mut flags = String::from("-C target-feature=+crt-static");
-        if let Method::Zig { zigbuild, std_source } = &self.method {
+        if let Method::Zig { zigbuild, builds_std } = &self.method {
             command.arg("zigbuild");
             let python = zigbuild.with_file_name("python3");
             command.envs(python.exists().then_some(("CARGO_ZIGBUILD_PYTHON_PATH", python)));
-            if let Some(source) = std_source {
+            if *builds_std {
                 // Without backtraces, which a stripped helper could not name anyway.
                 command.args(["-Zbuild-std=std,panic_unwind", "-Zbuild-std-features=panic-unwind"]);
-                command.env("RUSTC_BOOTSTRAP", "1").env("__CARGO_TESTS_ONLY_SRC_ROOT", source);
+                command.env("RUSTC_BOOTSTRAP", "1");
                 flags += " -C link-self-contained=no";
             }
         } else {

@@ -217,9 +217,9 @@ impl fmt::Display for Error {
             Some(location) => write!(
                 f,
                 "{}: {}",
-                location.to_string().trim_end_matches(
-                    |last| last == ':' && location.place().path().as_os_str().is_empty()
-                ),
+                location
+                    .to_string()
+                    .trim_end_matches(|last| last == ':' && location.place().path().is_empty()),
                 self.message()
             ),
             None => f.write_str(self.message()),

@@ -171,7 +171,7 @@ impl Place {
 pub(crate) fn joined(start: &Path, rest: &Path) -> PathBuf {
     let mut path = PathBuf::with_capacity(start.as_os_str().len() + 1 + rest.as_os_str().len());
     path.as_mut_os_string().push(start);
-    if !rest.as_os_str().is_empty() {
+    if !rest.is_empty() {
         path.push(rest);
     }
     path

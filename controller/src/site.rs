@@ -37,7 +37,7 @@ impl Site {
     ) -> Self {
         let (base, rest) = split_base(place.path(), &workspace, connection.hello.home.as_path());
         // The workspace or the home itself is always the directory, even where it is a link.
-        let path = base.join(if rest.as_os_str().is_empty() { Path::new(".") } else { rest });
+        let path = base.join(if rest.is_empty() { Path::new(".") } else { rest });
         let name = target.as_ref().map(|target| target.name.clone());
         let (base_length, location) =
             (base.as_os_str().len(), Location::new(place.clone(), name, &path));

@@ -167,15 +167,15 @@ fn runs(old: &[u8], new: &[u8]) -> Result<Vec<Run>, git2::Error> {
 /// How many bytes two texts share at their start, and then at their end.
 pub fn shared_ends(one: &[u8], other: &[u8]) -> (usize, usize) {
     const STRIDE: usize = 1024;
-    fn shared<'a, I: Iterator<Item = &'a [u8]>>(one: I, other: I) -> usize {
+    fn shared<'a, I: Iterator<Item = &'a [u8; STRIDE]>>(one: I, other: I) -> usize {
         one.zip(other).take_while(|(one, other)| one == other).count()
     }
     let (limit, strides) =
-        (one.len().min(other.len()), shared(one.chunks_exact(STRIDE), other.chunks_exact(STRIDE)));
+        (one.len().min(other.len()), shared(one.as_chunks().0.iter(), other.as_chunks().0.iter()));
     let front =
         (strides * STRIDE..limit).find(|index| one[*index] != other[*index]).unwrap_or(limit);
     let (one, other) = (&one[front..], &other[front..]);
-    let back = shared(one.rchunks_exact(STRIDE), other.rchunks_exact(STRIDE)) * STRIDE;
+    let back = shared(one.as_rchunks().1.iter().rev(), other.as_rchunks().1.iter().rev()) * STRIDE;
     let rest = one[..one.len() - back].iter().rev().zip(other[..other.len() - back].iter().rev());
     (front, back + rest.take_while(|(one, other)| one == other).count())
 }

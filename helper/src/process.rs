@@ -119,7 +119,7 @@ impl Machine {
             uid,
             user: self.users.get(&uid).map(|user| user.name.clone()),
             arguments: arguments
-                .map(|argument| ByteString::from(argument.strip_suffix(b"\0").unwrap_or(argument)))
+                .map(|argument| ByteString::from(argument.trim_suffix(b"\0")))
                 .collect(),
             executable: process.exe().ok().map(Into::into),
             directory: process.cwd().ok().map(Into::into),

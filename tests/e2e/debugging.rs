@@ -244,7 +244,7 @@ fn other_adapters_are_spoken_to_as_the_protocol_says() {
     let debugger = lab.client().build().debugger(&"box:".parse().unwrap(), "debug").unwrap();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let report = runtime.block_on(debugger.wait(std::time::Duration::MAX)).unwrap();
-    assert!(matches!(report.state, longreach::DebugState::Stopped(stop) if stop.thread == 1));
+    std::assert_matches!(report.state, longreach::DebugState::Stopped(stop) if stop.thread == 1);
     drop(runtime);
     lab.ctl("debug stop box").ok();
     assert_nothing_is_left(&lab);

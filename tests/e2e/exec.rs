@@ -404,7 +404,7 @@ async fn the_library_runs_many_at_once_and_ends_what_is_dropped() {
                 .output(&place, &Command::script(format!("echo {number}; exit {number}")))
                 .await
                 .unwrap();
-            assert!(matches!(output.ending, Ending::Exited(exit) if exit.status == number));
+            std::assert_matches!(output.ending, Ending::Exited(exit) if exit.status == number);
             assert_eq!(output.stdout, format!("{number}\n").as_bytes());
         });
     }

@@ -1,6 +1,7 @@
 use std::collections::BTreeSet;
+use std::mem::DropGuard;
 
-use longreach_lab::Lab;
+use longreach_lab::{Lab, wait_until};
 use serde_json::json;
 
 const CORPUS: &str = r#"
@@ -126,7 +127,7 @@ fn a_long_listing_has_each_name_once_and_its_roots_in_order() {
     let lab = Lab::default();
     // The deep paths have more in common than an event can keep, and a few of them fill a message.
     lab.remote.sh(
-        r#"touch first last; long=$(printf %0250d 0); mkdir -p p/$long/$long/$long/$long/$long
+        r#"touch first second last; long=$(printf %0250d 0); mkdir -p p/$long/$long/$long/$long/$long
         for directory in p p/$long p/$long/$long/$long/$long/$long; do (
             cd $directory; seq 3000 | sed 's/$/.h/' | xargs touch; seq 10 99 | xargs mkdir -m 0
         ) done"#,
@@ -143,9 +144,24 @@ fn a_long_listing_has_each_name_once_and_its_roots_in_order() {
         let run = lab.ctl(&format!("search {query} box:p --limit 700")).ok().says("cut after 700");
         assert_eq!(run.stdout.lines().filter(|line| expected.contains(line)).count(), 700);
     }
-    let listed = lab.ctl("search files: box:first box:p box:last").ok().stdout;
-    assert!(listed.starts_with("box:first\n") && listed.ends_with("\nbox:last\n"));
+    let listed = lab.ctl("search files: box:first box:second box:p box:last").ok().stdout;
+    assert!(listed.starts_with("box:first\nbox:second\n") && listed.ends_with("\nbox:last\n"));
     lab.remote.sh("chmod -R u+rwx p");
+}
+
+#[test]
+fn names_do_not_wait_for_a_walk_that_is_stuck() {
+    let lab = Lab::default();
+    // One thread waits to read these rules, and another finds the files.
+    lab.remote.sh("mkdir -p p/stuck; cd p; seq 20 | xargs touch; mkfifo stuck/.ignore");
+    std::thread::scope(|scope| {
+        let search = scope.spawn(|| lab.run("ctl search files: box:p >found"));
+        let release = DropGuard::new((), |()| _ = lab.remote.sh(": >p/stuck/.ignore"));
+        wait_until("all have come", || lab.run("wc -l <found").stdout == "20\n");
+        assert!(!search.is_finished());
+        drop(release);
+        search.join().unwrap().ok();
+    });
 }
 
 #[test]
@@ -244,7 +260,7 @@ fn the_search_stops_when_its_reader_goes_away() {
     assert_eq!((run.stdout.lines().nth(1), &*run.stderr), (Some("0"), ""));
     // An emulator has a thread of its own.
     let idle = if longreach_lab::other_cpu().is_some() { "2\n" } else { "1\n" };
-    longreach_lab::wait_until("the search has stopped", || {
+    wait_until("the search has stopped", || {
         lab.sh(&format!("ls /proc/{helper}/task | wc -l")) == idle
     });
     assert!(link.bytes() < 20_000_000);

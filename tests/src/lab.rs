@@ -192,7 +192,7 @@ fn ctl() -> PathBuf {
         return named.into();
     }
     let own = std::env::current_exe().unwrap();
-    let mut candidates = own.ancestors().skip(1).take(2).map(|directory| directory.join("lab-ctl"));
+    let mut candidates = own.ancestors().skip(1).map(|directory| directory.join("lab-ctl"));
     candidates.find(|path| path.exists()).expect("lab-ctl is built with this package")
 }
 

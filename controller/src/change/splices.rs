@@ -65,7 +65,8 @@ fn landmark(old: &[u8], new: &[u8]) -> Option<(usize, usize)> {
     let starts = [2, 1, 3].map(|quarter| old.len() / 4 * quarter);
     starts.into_iter().filter(|_| old.len() > LARGE).find_map(|start| {
         let mut found = memchr::memmem::find_iter(new, &old[start..start + STRETCH]);
-        Some((start, found.next()?)).filter(|_| found.next().is_none())
+        let first = found.next()?;
+        found.next().is_none().then_some((start, first))
     })
 }
 

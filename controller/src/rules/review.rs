@@ -68,7 +68,7 @@ impl Review {
         let payload = self
             .payload
             .split_inclusive(|byte| *byte == b'\n')
-            .map(|line| format!("| {}", escape(line.strip_suffix(b"\n").unwrap_or(line), "\t")));
+            .map(|line| format!("| {}", escape(line.trim_suffix(b"\n"), "\t")));
         let heading = format!("{} on {target}, in {directory}", self.operation);
         [heading].into_iter().chain(facts).chain(payload).collect::<Vec<_>>().join("\n")
     }

@@ -134,7 +134,7 @@ impl Matches {
             }
             let (start, next) =
                 (starts[index], starts.get(index + 1).map_or(text.len(), |next| *next));
-            let line = text[start..next].strip_suffix(b"\n").unwrap_or(&text[start..next]);
+            let line = text[start..next].trim_suffix(b"\n");
             let touching = outermost
                 [outermost.partition_point(|range| *lines_of(range).end() < index)..]
                 .iter();

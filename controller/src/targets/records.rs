@@ -63,7 +63,7 @@ impl TargetRecord {
                 "`host` must be [user@]alias: a port belongs in the OpenSSH config"
             }
             _ if !self.workspace.is_absolute() => "`workspace` must be an absolute path",
-            _ if self.config_file.as_ref().is_some_and(|path| path.as_os_str().is_empty()) => {
+            _ if self.config_file.as_ref().is_some_and(|path| path.is_empty()) => {
                 "`configFile` is empty"
             }
             _ => return Ok(()),

@@ -223,5 +223,5 @@ async fn ask_openssh(address: &Address, config_file: Option<&Path>) -> Result<St
         )
         .with_hint("correct the OpenSSH config"));
     }
-    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+    Ok(String::from_utf8_lossy_owned(output.stdout))
 }

@@ -12,7 +12,7 @@ fn with_ending(text: &[u8], ending: &[u8]) -> Vec<u8> {
     let (mut converted, mut start) = (Vec::with_capacity(text.len()), 0);
     for newline in memchr::memchr_iter(b'\n', text) {
         let line = &text[start..newline];
-        converted.extend_from_slice(line.strip_suffix(b"\r").unwrap_or(line));
+        converted.extend_from_slice(line.trim_suffix(b"\r"));
         converted.extend_from_slice(ending);
         start = newline + 1;
     }

@@ -1,6 +1,6 @@
+use std::alloc::System;
 use std::path::{Path, PathBuf};
 
-use allocator_api2::alloc::System;
 use longreach_protocol::{Code, Entry, Error, Kind, Result};
 
 use crate::memory::Budget;
@@ -12,7 +12,7 @@ use crate::memory::Budget;
 pub(crate) struct Tree {
     /// The system's allocator grows a large block by remapping it. Ours would copy it, and for a
     /// moment take twice the memory.
-    entries: allocator_api2::vec::Vec<Entry, System>,
+    entries: Vec<Entry, System>,
     budget: Budget,
     parents: Vec<u32>,
     /// The latest entry at each depth down to that of the last.
@@ -22,7 +22,7 @@ pub(crate) struct Tree {
 impl Default for Tree {
     fn default() -> Self {
         let (budget, parents, spine) = Default::default();
-        Self { entries: allocator_api2::vec::Vec::new_in(System), budget, parents, spine }
+        Self { entries: Vec::new_in(System), budget, parents, spine }
     }
 }
 

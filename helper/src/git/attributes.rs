@@ -31,8 +31,7 @@ struct File {
 impl File {
     fn parse(text: &[u8]) -> Self {
         let mut file = Self::default();
-        for line in text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(text).split(|byte| *byte == b'\n')
-        {
+        for line in text.trim_prefix(b"\xef\xbb\xbf").split(|byte| *byte == b'\n') {
             let line = line.trim_ascii();
             let (first, rest) =
                 line.split_at(line.iter().position(u8::is_ascii_whitespace).unwrap_or(line.len()));

@@ -149,7 +149,7 @@ fn has_crlf(text: &[u8]) -> bool {
 
 /// Git's guess: a NUL, a CR on its own, or more than one control character in 129.
 fn looks_binary(text: &[u8]) -> bool {
-    let text = text.strip_suffix(b"\x1a").unwrap_or(text);
+    let text = text.trim_suffix(b"\x1a");
     let (endings, controls) = (
         text.iter().filter(|byte| matches!(byte, b'\r' | b'\n')).count(),
         text.iter()

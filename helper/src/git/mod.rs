@@ -46,8 +46,7 @@ pub(crate) fn describe_worktree(
     let repository = repository::Repository::open(root)?;
     repository.head()?;
     let head = repository.library.find_reference("HEAD").map_err(repository::failed)?;
-    let branch =
-        head.symbolic_target_bytes().map(|name| name.strip_prefix(b"refs/heads/").unwrap_or(name));
+    let branch = head.symbolic_target_bytes().map(|name| name.trim_prefix(b"refs/heads/"));
     Ok(Some(WorktreeFacts {
         root: root.into(),
         branch: branch.map(|name| String::from_utf8_lossy(name).into()),

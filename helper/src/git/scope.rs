@@ -52,7 +52,7 @@ impl Scope {
 
     /// A path from the worktree's root, which is in this scope, as the request would spell it.
     pub(super) fn spell(&self, path: &[u8]) -> PathBuf {
-        let rest = as_path(path).strip_prefix(as_path(&self.relative)).unwrap_or(as_path(path));
+        let rest = as_path(path).trim_prefix(as_path(&self.relative));
         self.path.components().chain(rest.components()).collect()
     }
 

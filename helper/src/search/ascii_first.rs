@@ -211,7 +211,7 @@ mod tests {
     fn matches(matcher: &impl LineMatcher, text: &[u8]) -> Vec<(u64, Vec<(u32, u32)>)> {
         let mut found = Vec::new();
         let sink = sinks::Bytes(|number, line| {
-            found.push((number, matcher.spans(line.strip_suffix(b"\n").unwrap_or(line))));
+            found.push((number, matcher.spans(line.trim_suffix(b"\n"))));
             Ok(true)
         });
         Searcher::new().search_slice(matcher, text, sink).unwrap();

@@ -157,7 +157,7 @@ impl<M: LineMatcher> FileSink<'_, '_, M> {
     }
 
     fn line(&mut self, number: Option<u64>, bytes: &[u8], is_match: bool) {
-        let text = bytes.strip_suffix(b"\n").unwrap_or(bytes);
+        let text = bytes.trim_suffix(b"\n");
         let spans =
             if is_match && self.walk.options.spans { self.matcher.spans(text) } else { Vec::new() };
         self.start();

@@ -22,7 +22,7 @@ pub(super) struct Candidate<'a> {
 
 impl Candidate<'_> {
     pub(super) fn is_named(&self) -> bool {
-        self.relative.as_os_str().is_empty()
+        self.relative.is_empty()
     }
 }
 
@@ -191,7 +191,7 @@ pub(super) fn walker(
 fn below<'a>(directory: &Path, path: &'a Path) -> &'a Path {
     use std::os::unix::ffi::OsStrExt;
     let rest = &path.as_os_str().as_bytes()[directory.as_os_str().len()..];
-    Path::new(std::ffi::OsStr::from_bytes(rest.strip_prefix(b"/").unwrap_or(rest)))
+    Path::new(std::ffi::OsStr::from_bytes(rest.trim_prefix(b"/")))
 }
 
 /// A glob with a slash is anchored at the root. ripgrep anchors it at the working directory, so one

@@ -1,6 +1,7 @@
 //! How the importer asks, and gets its answers.
 
 use std::collections::HashMap;
+use std::mem::DropGuard;
 
 use longreach_protocol::ops::{ContentWant, EntryId, ImportOutput, Offer, Piece, Want};
 use longreach_protocol::{Cancellation, Error, Result};
@@ -108,19 +109,11 @@ impl<'a> Conversation<'a> {
         std::thread::scope(|scope| {
             let asking = scope.spawn(ask);
             // Whatever ends the consumer, a panic included, must wake a blocked asker.
-            let (mut stop, mut answers) = (StopOnDrop(Some(cancellation)), answers);
+            let (stop, mut answers) = (DropGuard::new(cancellation, Cancellation::cancel), answers);
             consume(&mut answers)?;
-            stop.0 = None;
+            DropGuard::dismiss(stop);
             self.answers = Some(answers);
             join(asking)
         })
-    }
-}
-
-struct StopOnDrop<'a>(Option<&'a Cancellation>);
-
-impl Drop for StopOnDrop<'_> {
-    fn drop(&mut self) {
-        self.0.inspect(|cancellation| cancellation.cancel());
     }
 }

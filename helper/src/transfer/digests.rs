@@ -96,8 +96,10 @@ pub(super) fn remembering<'a, T>(
     let key: PathBuf =
         paths.flat_map(|path| path.as_path().iter().filter(|name| *name != "/")).collect();
     let saved = store.fetch(&key).unwrap_or_default();
-    let parse = |record: &[u8]| Some((*record.first_chunk()?, (*record.last_chunk()?, false)));
-    let known = saved.chunks_exact(size_of::<(Stamp, Digest)>()).filter_map(parse).collect();
+    let parse = |record: &[u8; size_of::<(Stamp, Digest)>()]| {
+        Some((*record.first_chunk()?, (*record.last_chunk()?, false)))
+    };
+    let known = saved.as_chunks().0.iter().filter_map(parse).collect();
     drop(saved);
     let digests = Digests(Mutex::new(Table { known, added: 0 }));
 

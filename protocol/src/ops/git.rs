@@ -24,7 +24,7 @@ impl FromStr for HunkAnchor {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let digits = text.strip_prefix("CHANGE#").unwrap_or(text);
+        let digits = text.trim_prefix("CHANGE#");
         let number = u64::from_str_radix(digits, 16).ok().filter(|_| digits.len() == 12);
         let [_, _, bytes @ ..] =
             number.ok_or("an anchor is CHANGE# and twelve hex digits")?.to_be_bytes();

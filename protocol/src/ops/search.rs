@@ -48,7 +48,7 @@ impl Query {
                 format!("a query has at most {} KiB", Self::MAX_LENGTH >> 10),
             )
         };
-        (length <= Self::MAX_LENGTH).then_some(()).ok_or_else(too_long)
+        (length <= Self::MAX_LENGTH).ok_or_else(too_long)
     }
 
     /// Refuses one that is nested `depth` deep, if that is too deep.
@@ -57,7 +57,7 @@ impl Query {
         let too_deep = || {
             Error::new(Code::TooLarge, format!("a query nests at most {} deep", Self::MAX_NESTING))
         };
-        (depth <= Self::MAX_NESTING).then_some(()).ok_or_else(too_deep)
+        (depth <= Self::MAX_NESTING).ok_or_else(too_deep)
     }
 
     /// Refuses this query if it is too long.

@@ -39,8 +39,7 @@ async fn drain<O: Operation>(mut call: Call<O>) {
 pub fn place(input: &[u8]) {
     if let Ok(place) = Place::parse(OsStr::from_bytes(input)) {
         let again = Place::parse(place.to_os_string()).unwrap();
-        let path =
-            |place: &Place| place.path().strip_prefix(".").unwrap_or(place.path()).to_owned();
+        let path = |place: &Place| place.path().trim_prefix(".").to_owned();
         assert_eq!((again.target(), path(&again)), (place.target(), path(&place)));
         let is_harmless =
             |target: &str| !target.starts_with('-') && !target.contains(['\n', ' ', '$', '`', '/']);
@@ -77,7 +76,7 @@ pub fn query(input: &[u8]) {
 pub fn patch(input: &[u8]) {
     for strip in [None, Some(1)] {
         let parsed = Patch::parse(input, strip).map_err(|error| error.code());
-        assert!(matches!(parsed, Ok(_) | Err(Code::InvalidInput | Code::Unsupported)));
+        std::assert_matches!(parsed, Ok(_) | Err(Code::InvalidInput | Code::Unsupported));
         if input.first().is_some_and(u8::is_ascii) {
             let marked = Patch::parse(&[b"\xef\xbb\xbf", input].concat(), strip)
                 .map_err(|error| error.code());

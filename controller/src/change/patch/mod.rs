@@ -86,8 +86,8 @@ struct Parser<'a> {
 
 /// A line of a header, whatever its ending.
 fn bare(line: &[u8]) -> &[u8] {
-    let line = line.strip_suffix(b"\n").unwrap_or(line);
-    line.strip_suffix(b"\r").unwrap_or(line)
+    let line = line.trim_suffix(b"\n");
+    line.trim_suffix(b"\r")
 }
 
 impl<'a> Parser<'a> {
@@ -295,7 +295,7 @@ impl<'a> Parser<'a> {
             };
             old -= u64::from(role != LineRole::Added);
             new -= u64::from(role != LineRole::Removed);
-            let text = if is_crlf { bare(text) } else { text.strip_suffix(b"\n").unwrap_or(text) };
+            let text = if is_crlf { bare(text) } else { text.trim_suffix(b"\n") };
             let ending: &[u8] = if self.after("\\ ").is_some() { b"" } else { b"\n" };
             lines.push((role, [text, ending].concat().into()));
         }

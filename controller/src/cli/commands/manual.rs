@@ -66,7 +66,7 @@ fn verbatim(paragraph: &str) -> Vec<u8> {
     let mut roff = Roff::new();
     roff.control("SH", [&*heading.to_uppercase()]).control("nf", []);
     for line in body.lines() {
-        roff.text([roman(line.strip_prefix(&body[..indent]).unwrap_or(line))]);
+        roff.text([roman(line.trim_prefix(&body[..indent]))]);
     }
     roff.control("fi", []).render().into_bytes()
 }

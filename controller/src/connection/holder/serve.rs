@@ -42,7 +42,7 @@ async fn hold(route: &Route, listener: UnixListener) -> io::Result<()> {
         Arc::new(Holder { switchboard, greeting: watch::Sender::new(None), stop: Notify::new() });
     let mut callers = JoinSet::new();
     let accept = async {
-        for caller in 0.. {
+        for caller in 0..CallerId::MAX {
             match listener.accept().await {
                 Ok((stream, _)) => drop(callers.spawn(holder.clone().attend(caller, stream))),
                 // Out of descriptors, until a caller leaves.

@@ -154,7 +154,7 @@ impl IndexFile {
         let replaced: HashSet<_> = paths.collect();
         let mut content = Vec::new();
         for tree in self.cached_tree_list() {
-            let path = tree.prefix.strip_suffix(b"/").unwrap_or(&tree.prefix);
+            let path = tree.prefix.trim_suffix(b"/");
             match touched.contains(path) || directories(path).any(|above| replaced.contains(above))
             {
                 true => content.extend(

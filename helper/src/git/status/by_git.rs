@@ -37,7 +37,7 @@ pub(super) fn status(repository: &Repository, scope: &[u8]) -> Result<Status> {
             _ => 2,
         };
         let fields: Vec<_> = record.splitn(count, |byte| *byte == b' ').collect();
-        let path = fields.last().map_or(record, |path| path.strip_suffix(b"/").unwrap_or(path));
+        let path = fields.last().map_or(record, |path| path.trim_suffix(b"/"));
         let candidate = status.candidates.entry(path.to_vec()).or_insert(unknown);
         match fields[..] {
             [b"1", &[_, in_worktree], _, head_mode, index_mode, _, head, index, _] => {

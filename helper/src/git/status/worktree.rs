@@ -137,7 +137,7 @@ impl Scan<'_> {
 
     /// Scans the directory `name`, whose `entries` start with `prefix`.
     fn directory(&self, parent: BorrowedFd, name: &Path, prefix: &[u8], entries: &[Entry]) {
-        let own_path = prefix.strip_suffix(b"/").unwrap_or(prefix);
+        let own_path = prefix.trim_suffix(b"/");
         let directory = match fs::open(parent, name, OFlag::O_RDONLY | OFlag::O_DIRECTORY) {
             _ if self.cancellation.is_cancelled() => return,
             Ok(directory) => directory,
@@ -152,7 +152,7 @@ impl Scan<'_> {
         };
         let children: Vec<_> = children(self.index, entries, prefix.len()).collect();
         let known: foldhash::HashSet<_> =
-            children.iter().map(|(name, _)| name.strip_suffix(b"/").unwrap_or(name)).collect();
+            children.iter().map(|(name, _)| name.trim_suffix(b"/")).collect();
         // Git goes on calling a file by the index's spelling.
         let is_respelled = |name: &[u8]| {
             known.iter().any(|other| {

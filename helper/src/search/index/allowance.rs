@@ -49,7 +49,7 @@ pub(super) struct Allowance {
 impl Allowance {
     pub(super) fn take(&mut self, amount: usize) -> Option<()> {
         self.pool
-            .fetch_update(Relaxed, Relaxed, |used| {
+            .try_update(Relaxed, Relaxed, |used| {
                 Some(used + amount as u64).filter(|used| *used <= self.limit)
             })
             .inspect_err(|_| self.is_short.store(true, Relaxed))

@@ -103,7 +103,8 @@ impl Filters {
             words.iter_mut().for_each(|word| *word &= !lane);
         }
         *written |= lane;
-        for (words, mut bits) in words.chunks_exact_mut(64).zip(bits.iter().copied()) {
+        for (words, mut bits) in words.as_chunks_mut::<64>().0.iter_mut().zip(bits.iter().copied())
+        {
             while bits != 0 {
                 words[bits.trailing_zeros() as usize] |= lane;
                 bits &= bits - 1;

@@ -61,7 +61,7 @@ impl Outside {
     /// root. A global pattern with a slash in it starts at whatever is searched.
     pub(super) fn hold_for(&self, way: &Path) -> bool {
         let is_on_way = |one: &str| way.iter().any(|name| name == one);
-        way.as_os_str().is_empty()
+        way.is_empty()
             || self.global.lines().filter(|line| !line.starts_with('#')).all(|line| {
                 let Some((directories, _)) =
                     line.trim().trim_start_matches('!').trim_end_matches('/').rsplit_once('/')

@@ -62,7 +62,7 @@ impl Tree {
             selection: Selection::default(),
         };
         let path = directory.as_os_str().as_bytes();
-        picker.pick(start, Met::default(), &mut path.strip_suffix(b"/").unwrap_or(path).to_vec());
+        picker.pick(start, Met::default(), &mut path.trim_suffix(b"/").to_vec());
         Some(picker.selection)
             .filter(|selection| selection.shortlist.directories.len() <= MAX_WALKS)
     }
@@ -119,5 +119,6 @@ impl Picker<'_> {
             }
             bytes.truncate(length);
         }
+        debug_assert!(names.is_none_or(|names| names.is_empty()), "the catalog is out of step");
     }
 }

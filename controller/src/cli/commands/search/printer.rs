@@ -1,5 +1,6 @@
 //! Search results for a script, as JSON, or for a reader.
 
+use std::fmt::NumBuffer;
 use std::ops::Range;
 use std::os::unix::ffi::OsStringExt;
 
@@ -128,7 +129,7 @@ impl Printer {
         if !output.is_for_reader() {
             self.place(separator, output)?;
         }
-        output.text(NUMBER, itoa::Buffer::new().format(line.number).as_bytes())?;
+        output.text(NUMBER, line.number.format_into(&mut NumBuffer::new()).as_bytes())?;
         output.bytes(separator)?;
         if output.is_for_reader() {
             highlight(line, output)?
@@ -140,7 +141,7 @@ impl Printer {
 }
 
 fn highlight(line: &Line, output: &mut Output) -> Result<(), Failure> {
-    let text = line.text.strip_suffix(b"\r").unwrap_or(&line.text);
+    let text = line.text.trim_suffix(b"\r");
     let shown = window(text, line.spans.first().map_or(0, |span| span.start));
     let omitted =
         |count: usize| if count > 0 { format!("[… {count} bytes]") } else { String::new() };
