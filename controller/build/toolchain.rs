@@ -109,7 +109,9 @@ impl Toolchain {
         // No link is slow enough for these strategies of zstd.
         let unused = ["BTLAZY2", "BTOPT", "BTULTRA"]
             .map(|name| format!("-DZSTD_EXCLUDE_{name}_BLOCK_COMPRESSOR"));
-        command.env(format!("CFLAGS_{}", self.triple().replace('-', "_")), unused.join(" "));
+        // No panic unwinds through C.
+        let c_flags = unused.join(" ") + " -fno-asynchronous-unwind-tables -fno-unwind-tables";
+        command.env(format!("CFLAGS_{}", self.triple().replace('-', "_")), c_flags);
         command.args(["--target", &self.triple()]).env("RUSTFLAGS", flags);
         Ok(command)
     }
