@@ -119,7 +119,16 @@ fn names_are_found_by_glob_or_ranked_by_likeness() {
         lab.ctl("search files: box:p --include '*.rs' --exclude main/").ok().stdout,
         "box:p/src/main.rs\n"
     );
+    assert_eq!(
+        lab.ctl("search files:./src/main.rs box:p").ok().stdout.lines().next(),
+        Some("box:p/src/main.rs")
+    );
+    assert_eq!(lab.ctl("search 'files:src/*' box:p").ok().stdout, "box:p/src/main.rs\n");
+    lab.ctl("search 'files:!*.rs' box:p").refuses("invalid-input");
     lab.ctl("search files:zzz box:p").exits(1);
+    lab.terminal("search files:zzz box:p")
+        .finish()
+        .says("searched 4 files, leaving out hidden files");
 }
 
 #[test]

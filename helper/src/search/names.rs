@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 
-use longreach_protocol::Result;
 use longreach_protocol::ops::{Case, Filter};
+use longreach_protocol::{Code, Error, Result};
 use nucleo_matcher::pattern::{AtomKind, CaseMatching, Normalization, Pattern};
 use nucleo_matcher::{Config, Matcher, Utf32Str};
 use parking_lot::Mutex;
@@ -17,6 +17,10 @@ fn name<'a>(file: &Candidate<'a>) -> &'a Path {
 }
 
 pub(super) fn by_glob(walk: &Walk, glob: &str) -> Result<()> {
+    if glob.starts_with('!') {
+        return Err(Error::new(Code::InvalidInput, "a glob for names cannot be negated")
+            .hint(r"list all names and exclude it, or write \! for a name that starts so"));
+    }
     let ignore_case = match walk.options.case {
         Case::Smart => !glob.chars().any(char::is_uppercase),
         case => case == Case::Insensitive,
@@ -50,7 +54,8 @@ pub(super) fn by_likeness(walk: &Walk, text: &str) -> Result<()> {
         Case::Sensitive => CaseMatching::Respect,
         Case::Insensitive => CaseMatching::Ignore,
     };
-    let pattern = &Pattern::new(text, case, Normalization::Smart, AtomKind::Fuzzy);
+    let pattern =
+        &Pattern::new(text.trim_prefix("./"), case, Normalization::Smart, AtomKind::Fuzzy);
     let found = &Mutex::new(Vec::new());
     walk.run(|| {
         let mut writer = walk.results.writer();

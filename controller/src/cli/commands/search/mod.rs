@@ -304,7 +304,7 @@ async fn explain_nothing(
         return Ok(());
     }
     let files = plural(files_covered(summary, places, options, client).await?, "file", "files");
-    output.tell("no match", &format!("searched {files}{}", filters_in_force(options)))?;
+    output.tell("no match", &format!("searched {files}{}", filters_in_force(query, options)))?;
     let Some(literal) = literal else { return Ok(()) };
     if let Some(Suggestion { reading, query, items, cut }) =
         client.suggest(literal, places, options).await?
@@ -337,8 +337,8 @@ async fn files_covered(
     Ok(names.summary().results)
 }
 
-fn filters_in_force(options: &SearchOptions) -> String {
-    let mut left_out = vec!["binary files"];
+fn filters_in_force(query: &Query, options: &SearchOptions) -> String {
+    let mut left_out = Vec::from_iter((!query.is_for_names()).then_some("binary files"));
     left_out.extend((!options.hidden).then_some("hidden files (--hidden)"));
     left_out.extend((!options.no_ignore).then_some("ignored files (--no-ignore)"));
     let flags = [
@@ -351,8 +351,9 @@ fn filters_in_force(options: &SearchOptions) -> String {
         .flat_map(|(flag, globs)| globs.iter().map(move |glob| format!(" {flag} '{glob}'")))
         .collect();
     format!(
-        "{}{globs}, leaving out {}",
+        "{}{globs}{}{}",
         if globs.is_empty() { "" } else { " under" },
+        if left_out.is_empty() { "" } else { ", leaving out " },
         left_out.join(", ")
     )
 }
