@@ -33,6 +33,8 @@ pub struct Client(pub(crate) Arc<Shared>);
 pub(crate) struct Shared {
     pub(crate) options: ClientBuilder,
     pub(crate) targets: Mutex<HashMap<String, Arc<Target>>>,
+    /// For each name, held while it is being resolved.
+    pub(crate) resolving: Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>,
     pub(crate) pool: Pool,
     /// Cancelled and replaced by each interruption.
     interruption: Mutex<CancellationToken>,
@@ -128,6 +130,7 @@ impl ClientBuilder {
         Client(Arc::new(Shared {
             options: self,
             targets: Mutex::default(),
+            resolving: Mutex::default(),
             pool: Pool::default(),
             interruption: Mutex::default(),
         }))

@@ -69,6 +69,20 @@ async fn many_calls_share_one_connection() {
 }
 
 #[tokio::test]
+async fn first_calls_ask_openssh_once_for_all() {
+    let lab = Lab::default();
+    let (config, count) = (lab.ssh_config.display(), lab.work.join("count"));
+    lab.sh(&format!("echo 'Match exec \"echo >>{}\"' >>{config}", count.display()));
+    let (client, mut calls) = (lab.client().build(), JoinSet::new());
+    for client in std::iter::repeat_n(client, 50) {
+        calls.spawn(async move { client.stat(&place("box:/")).await.unwrap() });
+    }
+    calls.join_all().await;
+    // The other is the login.
+    assert_eq!(lab.sh("wc -l <count"), "2\n");
+}
+
+#[tokio::test]
 async fn callers_that_wait_together_share_one_failed_login() {
     let lab =
         Lab::with(&ServerOptions { sshd_config: "PubkeyAuthentication no", ..Default::default() });

@@ -53,6 +53,9 @@ impl Target {
 impl Client {
     /// Resolves a name once for the life of this client. In a URL, a bare name must be configured.
     pub(crate) async fn target(&self, name: &str, in_url: bool) -> Result<Arc<Target>> {
+        // Otherwise each of many first calls would start an `ssh -G`.
+        let resolving = self.0.resolving.lock().entry(name.into()).or_default().clone();
+        let _turn = resolving.lock().await;
         let known = self.0.targets.lock().get(name).cloned();
         let target = match known {
             Some(target) => target,
