@@ -193,8 +193,9 @@ fn end_job(directory: &Path) -> Option<()> {
 fn sshd_config(directory: &Path, options: &ServerOptions) -> String {
     let path = options.path.map(|path| format!(" PATH={}", path.display())).unwrap_or_default();
     let directory = directory.display();
+    // The default key exchange would be a good part of a test's time.
     format!(
-        "{}\nHostKey {directory}/key\nAuthorizedKeysFile {directory}/keys\nSetEnv TMPDIR={directory}/tmp{path}\n\
+        "{}\nKexAlgorithms curve25519-sha256\nHostKey {directory}/key\nAuthorizedKeysFile {directory}/keys\nSetEnv TMPDIR={directory}/tmp{path}\n\
          PidFile none\nUsePAM no\nStrictModes no\nPasswordAuthentication no\nMaxStartups 100\n",
         options.sshd_config
     )

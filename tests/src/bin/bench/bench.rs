@@ -45,7 +45,8 @@ impl Bench {
             .tempdir_in("/tmp")
             .unwrap();
         let path = PathBuf::from(format!("{}:/usr/bin:/bin", tools.path().display()));
-        let sshd_config = "Subsystem sftp internal-sftp";
+        // With a plus, that is OpenSSH's default list.
+        let sshd_config = "Subsystem sftp internal-sftp\nKexAlgorithms +curve25519-sha256";
         let options = ServerOptions { path: Some(&path), sshd_config, ..Default::default() };
         let lab = Lab::with(&options);
         lab.sh(&format!(
