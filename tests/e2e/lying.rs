@@ -154,7 +154,7 @@ fn frames_that_break_the_rules_end_the_connection_at_once() {
     let stage = Stage::new();
     for options in ["", "--no-holder"] {
         let bomb = zstd::bulk::compress(&vec![0; 200 << 20], 1).unwrap();
-        let lies: [(&str, Lie); 8] = [
+        let lies: [(&str, Lie); 7] = [
             ("an oversized frame", Box::new(|liar| liar.socket.write_all(&[0xff; 64]))),
             ("a bad frame", Box::new(|liar| liar.frame(99, liar.stream, b""))),
             (
@@ -169,22 +169,21 @@ fn frames_that_break_the_rules_end_the_connection_at_once() {
             ("not asked for", Box::new(|liar| liar.frame(DATA, 77, b"unasked"))),
             ("not asked for", Box::new(|liar| liar.frame(OPEN, liar.stream, b""))),
             ("owe", Box::new(|liar| liar.frame(CREDIT, liar.stream, &[1; 12]))),
-            (
-                "more data than it had credit for",
-                Box::new(|liar| {
-                    loop {
-                        liar.send(&ReadOutput::Bytes(vec![0; 1 << 20].into()))?;
-                    }
-                }),
-            ),
         ];
         for (complaint, lie) in lies {
-            // Its reader takes nothing at first, so a flood has nowhere to go.
-            let script = format!(
-                "(ctl {options} read liar:f || echo status $? >&2) | (sleep 0.3; cat >/dev/null)"
-            );
-            stage.run(&script, lie).says("[protocol]").says(complaint).says("status 2");
+            stage
+                .run(&format!("ctl {options} read liar:f"), lie)
+                .exits(2)
+                .says("[protocol]")
+                .says(complaint);
         }
+
+        // A reader might keep up with any flood, but `stat` reads no stream and so gives no credit.
+        let flood = |liar: &mut Liar| {
+            (0..5).try_for_each(|_| liar.frame(DATA, liar.stream, &vec![0; 1 << 20]))
+        };
+        let run = stage.run(&format!("ctl {options} stat liar:f"), Box::new(flood));
+        run.exits(2).says("[protocol]").says("more data than it had credit for");
     }
     stage.lab.ctl("stat box:").ok();
 }

@@ -8,6 +8,7 @@ use std::process::{Command, Stdio};
 use longreach::{Client, ClientBuilder, Directories};
 use tempfile::TempDir;
 
+use crate::watchdog::Watchdog;
 use crate::{Link, Run, Server, ServerOptions, Shape, Terminal};
 
 /// A local user, with a home and a working directory of their own, and the server `box`.
@@ -18,6 +19,7 @@ pub struct Lab {
     pub home: PathBuf,
     pub ssh_config: PathBuf,
     root: TempDir,
+    _watchdog: Option<Watchdog>,
 }
 
 impl Default for Lab {
@@ -31,6 +33,7 @@ impl Lab {
         assert!(nix::unistd::geteuid().is_root(), "the lab needs root; tests/run sees to that");
         let root = tempfile::Builder::new().prefix("lab-").tempdir_in("/tmp").unwrap();
         fs::set_permissions(&root, fs::Permissions::from_mode(0o755)).unwrap();
+        let _watchdog = Watchdog::start(root.path());
         let (home, ssh_config) = (root.path().join("local"), root.path().join("ssh_config"));
         let work = home.join("work");
         // `ctl` is on the PATH of the local user's scripts.
@@ -48,7 +51,7 @@ impl Lab {
         .ok();
 
         let remote = start(root.path(), "box", options);
-        let lab = Self { remote, work, home, ssh_config, root };
+        let lab = Self { remote, work, home, ssh_config, root, _watchdog };
         lab.add_host("box", &lab.remote, lab.remote.port, options.ssh_config);
         lab
     }

@@ -14,6 +14,7 @@ mod server;
 mod snapshot;
 mod terminal;
 mod tmux;
+mod watchdog;
 mod website;
 
 pub use agent::{Agent, Answer, Dialect};
