@@ -125,6 +125,7 @@ fn names_are_found_by_glob_or_ranked_by_likeness() {
     );
     assert_eq!(lab.ctl("search 'files:src/*' box:p").ok().stdout, "box:p/src/main.rs\n");
     lab.ctl("search 'files:!*.rs' box:p").refuses("invalid-input");
+    lab.ctl("search -c 'files:*.rs' box:p").refuses("invalid-input").says("no lines to count");
     lab.ctl("search files:zzz box:p").exits(1);
     lab.terminal("search files:zzz box:p")
         .finish()

@@ -161,6 +161,11 @@ impl Search {
                 .with_hint("narrow this one with -g")
                 .into());
         }
+        if self.count && query.is_for_names() {
+            return Err(Error::invalid("a search for names has no lines to count")
+                .with_hint("leave the count out; each file that is found is one line")
+                .into());
+        }
         note_missing_colons(&self.words, context)?;
         let places = places_or_here(&self.words)?;
         if let Some(replacement) = self.replace.take() {
