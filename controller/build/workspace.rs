@@ -20,6 +20,10 @@ const HOT: [&str; 9] = [
     "zstd-sys",
 ];
 
+/// What a debug build leaves unoptimised, since that would cost more time than it saves.
+const COLD: [&str; 8] =
+    ["encoding_rs", "git2", "libgit2-sys", "nix", "procfs", "procfs-core", "rustix", "vt100"];
+
 pub struct Workspace {
     root: PathBuf,
 }
@@ -82,8 +86,9 @@ fn manifest(helper: &Path, protocol: &Path, release: bool) -> String {
             format!("lto = true\ncodegen-units = 1\nopt-level = \"s\"\n{hot}")
         }
         false => {
-            "opt-level = 1\nincremental = true\ndebug-assertions = true\noverflow-checks = true"
-                .into()
+            let cold = COLD.map(|name| format!("package.{name}.opt-level = 0\n")).concat();
+            let checks = "debug-assertions = true\noverflow-checks = true";
+            format!("lto = \"off\"\nopt-level = 1\nincremental = true\n{checks}\n{cold}")
         }
     };
     format!(
