@@ -245,7 +245,8 @@ fn a_forwarded_port_carries_both_ways_and_outlasts_its_connection() {
     link.cut();
     assert_eq!(open.read(&mut [0]).unwrap_err().kind(), std::io::ErrorKind::ConnectionReset);
     exchange();
-    drop(server);
+    // Merely closed, it would listen on in a child that another test has just forked.
+    TcpStream::from(std::os::fd::OwnedFd::from(server)).shutdown(Shutdown::Both).unwrap();
     assert!(TcpStream::connect(("127.0.0.1", local)).unwrap().read(&mut [0]).is_err());
     let mut notes = BufReader::new(forward.0.stderr.take().unwrap()).lines();
     assert!(notes.any(|note| note.unwrap().contains("Connection refused")));
