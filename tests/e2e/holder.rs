@@ -3,22 +3,17 @@
 use std::io::Read;
 use std::process::Stdio;
 
-use longreach_lab::{Lab, Shape, is_alive, signal, wait_until};
+use longreach_lab::{Lab, Shape, all_pids, is_alive, process_text, signal, wait_until};
 use nix::sys::signal::SIGKILL;
 
 /// This lab's holders, which are known by their environment.
 pub fn holders(lab: &Lab) -> Vec<u64> {
-    let pids = std::fs::read_dir("/proc")
-        .unwrap()
-        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-    let has = |pid, file, text: &str| {
-        String::from_utf8_lossy(&std::fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default())
-            .contains(text)
-    };
-    pids.filter(|pid| {
-        has(*pid, "cmdline", "\0hold\0") && has(*pid, "environ", lab.root().to_str().unwrap())
-    })
-    .collect()
+    let has = |pid, file, text: &str| process_text(pid, file).contains(text);
+    all_pids()
+        .filter(|pid| {
+            has(*pid, "cmdline", "\0hold\0") && has(*pid, "environ", lab.root().to_str().unwrap())
+        })
+        .collect()
 }
 
 #[test]

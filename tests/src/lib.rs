@@ -20,7 +20,9 @@ mod website;
 pub use agent::{Agent, Answer, Dialect};
 pub use lab::{Lab, python_tool};
 pub use link::{Link, Shape};
-pub use process::{is_alive, open_descriptors, peak_memory, resident_memory, signal};
+pub use process::{
+    all_pids, is_alive, open_descriptors, peak_memory, process_text, resident_memory, signal,
+};
 pub use run::{Run, wait_until};
 pub use server::{PASSWORD, Server, ServerOptions, UID, claim_system, other_cpu};
 pub use snapshot::{assert_same_tree, snapshot};

@@ -3,6 +3,17 @@
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
+pub fn all_pids() -> impl Iterator<Item = u64> {
+    let entries = std::fs::read_dir("/proc").unwrap();
+    entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+}
+
+/// One of its files in `/proc`, or nothing once it has gone.
+pub fn process_text(pid: u64, file: &str) -> String {
+    let bytes = std::fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default();
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
 /// Whether it runs. One that has ended may linger unreaped.
 pub fn is_alive(pid: u64) -> bool {
     let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();

@@ -6,7 +6,7 @@ use std::process::{Child, Command, Stdio};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use crate::{Run, wait_until};
+use crate::{Run, all_pids, process_text, wait_until};
 
 /// The account `lab`, which exists only in the servers' own `/etc/passwd`.
 pub const UID: u32 = 60_123;
@@ -139,22 +139,17 @@ impl Server {
 
     /// The command lines of the account's processes on this server, but for its sessions, helpers and keepers.
     pub fn strays(&self) -> Vec<String> {
-        let namespace = |process: &Path| fs::read_link(process.join("ns/mnt")).ok();
-        let own = namespace(Path::new(&format!("/proc/{}", self.pid())));
-        let processes = fs::read_dir("/proc")
-            .unwrap()
-            .flatten()
-            .map(|entry| entry.path())
-            .filter(|process| namespace(process) == own);
-        let lines = processes.filter_map(|process| fs::read(process.join("cmdline")).ok());
+        let namespace = |pid: u64| fs::read_link(format!("/proc/{pid}/ns/mnt")).ok();
+        let own = namespace(self.pid().into());
+        let processes = all_pids().filter(|pid| namespace(*pid) == own);
         let is_stray = |line: &String| {
             !line.is_empty()
                 && !line.contains("sshd")
                 && !line.contains("./helper-")
                 && !line.contains("longreach-keeper")
         };
-        lines
-            .map(|line| String::from_utf8_lossy(&line).replace('\0', " "))
+        processes
+            .map(|pid| process_text(pid, "cmdline").replace('\0', " "))
             .filter(is_stray)
             .collect()
     }

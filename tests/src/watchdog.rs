@@ -1,6 +1,5 @@
 //! Turns a test that hangs into one that fails, and says what it was waiting for.
 
-use std::fs;
 use std::io::Write;
 use std::path::Path;
 use std::sync::mpsc::{self, RecvTimeoutError::Timeout};
@@ -9,6 +8,8 @@ use std::time::Duration;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+
+use crate::{all_pids, process_text};
 
 /// For a test to end once its processes have.
 const GRACE: Duration = Duration::from_secs(90);
@@ -56,14 +57,11 @@ impl Drop for Watchdog {
 /// The processes that have their home below `root`, and the servers that are configured there.
 fn processes(root: &Path) -> Vec<(Pid, String)> {
     let root = root.display();
-    let describe = |process: fs::DirEntry| {
-        let pid = Pid::from_raw(process.file_name().to_str()?.parse().ok()?);
-        let [environment, command, wait] = ["environ", "cmdline", "wchan"].map(|name| {
-            let bytes = fs::read(process.path().join(name)).unwrap_or_default();
-            String::from_utf8_lossy(&bytes).replace('\0', " ")
-        });
+    let describe = |pid| {
+        let [environment, command, wait] =
+            ["environ", "cmdline", "wchan"].map(|file| process_text(pid, file).replace('\0', " "));
         (environment.contains(&format!("HOME={root}/")) || command.contains(&format!("-f {root}/")))
-            .then(|| (pid, format!("[{wait}] {command:.200}")))
+            .then(|| (Pid::from_raw(pid as i32), format!("[{wait}] {command:.200}")))
     };
-    fs::read_dir("/proc").unwrap().flatten().filter_map(describe).collect()
+    all_pids().filter_map(describe).collect()
 }
